@@ -1,0 +1,19 @@
+"""Read opinion in text: where authors stand, and the words that show it."""
+
+from stancekit.detectors import SpanFinder, StanceDetector
+from stancekit.errors import InputError, ModelError, StancekitError
+from stancekit.results import Pair, Results, Span, SpanResult, StanceResult
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "ModelError",
+    "Pair",
+    "Results",
+    "Span",
+    "SpanFinder",
+    "SpanResult",
+    "StanceDetector",
+    "StanceResult",
+    "StancekitError",
+]

@@ -1,0 +1,19 @@
+"""Tables in and out, labelled files and benchmarks, and runs over whole files."""
+
+from stancekit.corpus.examples import Labelled, SpanExample, StanceExample
+from stancekit.corpus.files import label_file
+from stancekit.corpus.reading import read_table
+from stancekit.corpus.run import Summary
+from stancekit.corpus.span_labels import read_span_labels
+from stancekit.corpus.stance_labels import read_stance_labels
+
+__all__ = [
+    "Labelled",
+    "SpanExample",
+    "StanceExample",
+    "Summary",
+    "label_file",
+    "read_span_labels",
+    "read_stance_labels",
+    "read_table",
+]

@@ -1,0 +1,1 @@
+"""Model folders, tokens and windows, batching, and the CPU and GPU runtimes."""

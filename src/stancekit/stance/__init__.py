@@ -1,0 +1,1 @@
+"""Methods that say where an author stands on a target."""
