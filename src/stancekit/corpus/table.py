@@ -89,7 +89,7 @@ class Table:
         found = [column for column in self.columns if plain(column) in TEXT_NAMES]
         if not found:
             sample = list(islice(self.rows(), 200))
-            found = [column for column in self.columns if _is_prose([row.get(column) for row in sample])]
+            found = [column for column in self.columns if is_prose([row.get(column) for row in sample])]
             # A long heading is likely a text itself, in a file without a header.
             if len(found) == 1 and len(found[0].split()) > 3:
                 found = []
@@ -133,7 +133,8 @@ def _nested(value: object, names: Sequence[str]) -> list[str]:
     return path
 
 
-def _is_prose(values: Sequence[object]) -> bool:
+def is_prose(values: Sequence[object]) -> bool:
+    """Say whether a column's values are sentences, and not mostly repeats."""
     texts = [value for value in values if isinstance(value, str) and value.strip() and value[0] not in "[{"]
     words = sum(word[0].isalpha() for text in texts for word in text[:200].split())
     return bool(texts) and words >= 4 * len(texts) and len(set(texts)) > len(texts) / 4

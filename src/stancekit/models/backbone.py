@@ -1,9 +1,8 @@
 """Finding a backbone's files, in the cache first and on the hub only when they are not there."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
-
-from huggingface_hub import try_to_load_from_cache
 
 from stancekit.errors import ModelError
 from stancekit.models.folder import Backbone
@@ -45,12 +44,13 @@ def checkpoint_name(weight: str, stored: Collection[str]) -> str | None:
 
 
 def _hub_file(name: str, filename: str, revision: str) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The client reads this as it is imported.
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     try:
         cached = try_to_load_from_cache(name, filename, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        from huggingface_hub import hf_hub_download
-
         return Path(hf_hub_download(name, filename, revision=revision))
     except Exception as error:  # The hub client raises its own, its HTTP library's and the system's errors.
         raise ModelError(

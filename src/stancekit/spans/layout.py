@@ -22,7 +22,7 @@ class Layout:
         self.tags = {name: self._take(3) for name in task.labels}
         self.polarities = {name: self._take(len(label.polarities)) for name, label in task.labels.items()}
         if task.pairs:
-            self._keys, self._queries = self._take(_LINK_WIDTH), self._take(_LINK_WIDTH)
+            self.keys, self.queries = self._take(_LINK_WIDTH), self._take(_LINK_WIDTH)
             self._distances = self._take(len(_DISTANCE_EDGES) + 1)
             self.source_votes = self._take(len(task.pairs.labels))
             self.to_votes = self._take(len(task.pairs.labels))
@@ -39,7 +39,7 @@ class Layout:
         gaps = np.array([[_gap(source, to) for source in source_words] for to in to_words])
         buckets = _DISTANCE_EDGES.searchsorted(gaps, side="right")
         nearness = tos[:, self._distances][np.arange(len(to_words))[:, None], buckets]
-        return tos[:, self._queries] @ sources[:, self._keys].T * _LINK_WIDTH**-0.5 + nearness
+        return tos[:, self.queries] @ sources[:, self.keys].T * _LINK_WIDTH**-0.5 + nearness
 
 
 def _gap(source: range, to: range) -> int:

@@ -70,7 +70,7 @@ class Tagger:
     def decode(self, marking: Marking) -> SpanResult:
         """Turn the network's outputs into a result."""
         text, pairing = marking.reading.text, self.task.pairs
-        score = float(softmax(marking.row / self.settings.temperature)[1])
+        score = round(float(softmax(marking.row / self.settings.temperature)[1]), 6)
         if score < self.threshold or not len(marking.words):
             return SpanResult(text, self.task.name, (), score, ())
         found = self._find(marking.words)
@@ -128,7 +128,7 @@ class Tagger:
                 odds.update(zip([(source, to) for source in near], links[0].tolist(), strict=True))
         chosen: set[tuple[range | None, range]] = {link for link, value in odds.items() if value > 0}
         if pairing.from_optional:
-            likeliest = {source: to for source, to in sorted(odds, key=odds.__getitem__)}
+            likeliest = dict(sorted(odds, key=odds.__getitem__))
             chosen |= set(likeliest.items())
             chosen |= {(None, to) for to in set(found[pairing.to]) - {to for _, to in chosen}}
 

@@ -58,7 +58,8 @@ class EncoderStance:
         best = int(probabilities.argmax())
         label = LABELS[best]
         evidence = () if label == "none" else select_evidence(passage, windows, by_window[:, best], label)
-        by_label = dict(zip(LABELS, probabilities.tolist(), strict=True))
+        by_label = dict(zip(LABELS, probabilities.round(6).tolist(), strict=True))
+        by_label[label] = round(1 - sum(share for other, share in by_label.items() if other != label), 6)
         return StanceResult(passage.reading.text, target, label, by_label, evidence)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from stancekit.models.backbone import CHECKPOINT, backbone_file, checkpoint_name
@@ -40,7 +40,8 @@ def export(
     table = network.encoder.get_input_embeddings().weight
     embeddings = next(name for name, weight in network.named_parameters() if weight is table)
     needed = [*_write_graph(network, inputs, path / GRAPH), embeddings]
-    save_file(own | _not_in_checkpoint(network, [name for name in needed if name not in own]), path / WEIGHTS)
+    own |= _not_in_checkpoint(network, [name for name in needed if name not in own])
+    (path / WEIGHTS).write_bytes(save(own))
     manifest = Manifest(
         kind=kind,
         architecture=architecture,

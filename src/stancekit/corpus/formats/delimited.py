@@ -34,8 +34,8 @@ def read(source: Source, options: ReadOptions, delimiter: str) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     top = [line[:2000] for line in islice((line for line in source.lines() if line.strip()), 40)]
     delimiter = _delimiter(top, options, delimiter)
-    header = next((line for line in top if names_a_text(_split(line, delimiter), options)), "")
-    spaced = 0 < header.count(delimiter) == header.count(delimiter + " ") and " " + delimiter not in header
+    # In a file typed by hand, every separator has a space after it that is no part of the value.
+    spaced = delimiter != "\t" and all(line.count(delimiter) == line.count(delimiter + " ") > 0 for line in top)
 
     def table(quoting: Any) -> Table:
         grid = partial(_rows, source, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced)

@@ -102,7 +102,8 @@ def _fitting(text: str, number: int, column: str) -> str:
     text = well_formed(text)
     if len(text) > LONGEST_CELL // 2 and (length := len(text.encode("utf-16-le")) // 2) > LONGEST_CELL:
         raise InputError(
-            f"Row {number:,} has {length:,} characters in {column!r}, and an Excel cell holds {LONGEST_CELL:,}. {_INSTEAD}"
+            f"Row {number:,} has {length:,} characters in {column!r}, and an Excel cell holds {LONGEST_CELL:,}. "
+            + _INSTEAD
         )
     return text
 
@@ -113,8 +114,8 @@ def _choose_sheet(workbook: CalamineWorkbook, source: Source, options: ReadOptio
         named = [name for name in names if plain(name) == plain(options.sheet)]
         if not named:
             raise InputError(f"{source.name} has no sheet {options.sheet!r}. Give --sheet one of: {listing(names)}.")
-        return workbook.get_sheet_by_name(options.sheet if options.sheet in named else named[0])
-    sheets = [workbook.get_sheet_by_name(name) for name in names]
+        names = [options.sheet] if options.sheet in named else named[:1]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     with_text = [s for s in filled if any(names_a_text(cells, options) for _, cells in islice(_rows(s), 30))] or filled
     if len(with_text) != 1:

@@ -5,7 +5,7 @@ from itertools import islice
 from statistics import median_low
 from typing import Any
 
-from stancekit.corpus.table import TEXT_NAMES, ReadOptions, Row, Table, plain, skipped
+from stancekit.corpus.table import TEXT_NAMES, ReadOptions, Row, Table, is_prose, plain, skipped
 from stancekit.errors import InputError
 
 Cells = Sequence[Any]
@@ -66,12 +66,21 @@ def _header_index(rows: Sequence[Cells], options: ReadOptions) -> int:
         if _extent(cells) >= max(usual, 2) and sum(not _is_blank(cell) for cell in cells) > usual / 2
     ]
     first = wide[0] if wide else 0
-    # A header may be narrower than faulty rows below it, and a title with a comma as wide as a narrow table. Below
-    # the first wide row only a name that the user gave counts, because "text" or "comment" may be a value there.
+    # A header may be narrower than faulty rows below it, and a title with commas as wide as the table. Below the
+    # first wide row "text" or "comment" may be a value, so there a name must be the user's, or stand over prose.
     given = {plain(name) for name in options.columns}
     named = [index for index in range(first, -1, -1) if names_a_text(top[index], options)]
     named += [index for index, cells in enumerate(top) if given & {plain(str(cell)) for cell in cells}]
+    named += [index for index in wide[:5] if _heads_prose(rows, index)]
     return named[0] if named else first
+
+
+def _heads_prose(rows: Sequence[Cells], index: int) -> bool:
+    cells = [str(cell) for cell in rows[index]]
+    return not any(cell[:1].isdigit() for cell in cells) and any(
+        plain(cell) in TEXT_NAMES and is_prose([row[at] for row in rows[index + 1 :] if at < len(row)])
+        for at, cell in enumerate(cells)
+    )
 
 
 def _is_blank(cell: object) -> bool:

@@ -54,10 +54,10 @@ def _is_lines(source: Source) -> bool:
         if binary.read(256).lstrip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe").startswith(b"["):
             return False
     top = list(islice((line for line in source.lines() if line.strip()), 2))
+    if source.suffix in (".jsonl", ".ndjson"):
+        return not top or top[0].strip() != "{"
     if not top:
         raise InputError(f"{source.name} is empty. Give a file with at least one row.")
-    if source.suffix in (".jsonl", ".ndjson"):
-        return top[0].strip() != "{"
     try:
         json.loads(top[0])
     except (ValueError, RecursionError):

@@ -1,0 +1,36 @@
+"""Make the default stance model: python recipes/stance/make.py DATA OUT. It resumes if stopped."""
+
+import argparse
+from pathlib import Path
+
+import mix
+
+from stancekit.cli.train import shown_monitor
+from stancekit.models.backbone import DEFAULT_BACKBONE
+from stancekit.training import TrainingSettings, train_stance
+
+# Each stage's rows, learning rate, seed and deletion experiments. Each starts from the one before.
+STAGES = ((mix.broad, 6e-4, 0, 0), (mix.focused, 4e-4, 2, 15_000))
+
+
+def main() -> None:
+    """Train the stages that are not there yet. The last one's folder is the model."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data sets that docs/benchmarks.md describes")
+    parser.add_argument("out", type=Path, help="where the stages go")
+    arguments = parser.parse_args()
+    base, dev = DEFAULT_BACKBONE.name, mix.dev(arguments.data)
+    for rows, rate, seed, trials in STAGES:
+        folder = arguments.out / rows.__name__
+        if not folder.exists():
+            settings = TrainingSettings(base=base, epochs=1, learning_rate=rate, seed=seed)
+            with shown_monitor() as monitor:
+                train_stance(
+                    rows(arguments.data), folder, dev=dev, settings=settings, evidence_trials=trials, monitor=monitor
+                )
+        base = str(folder)
+    print(base)
+
+
+if __name__ == "__main__":
+    main()

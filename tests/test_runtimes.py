@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel, DebertaV2Config
+
+from stancekit.models.deberta import trim_relative_positions
+from stancekit.models.encoder import Encoder
+from stancekit.models.folder import ModelFolder
+from stancekit.models.network import Network
+from stancekit.models.pytorch import TorchRuntime
+
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+@pytest.mark.parametrize("length", [1, 2, 17, 300, 512])
+def test_trimmed_positions_give_the_library_s_numbers(length):
+    torch.manual_seed(0)
+    sizes = {
+        "vocab_size": 50,
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 32,
+    }
+    v3 = {"relative_attention": True, "share_att_key": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"]}
+    model = AutoModel.from_config(DebertaV2Config(**sizes, **v3, initializer_range=0.3)).eval()
+    ids = torch.randint(1, 50, (3, length))
+    expected = model(ids).last_hidden_state
+    trim_relative_positions(model, 512)
+    assert any("position_rows" in name for name, _ in model.named_buffers())
+    torch.testing.assert_close(model(ids).last_hidden_state, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_pytorch_and_openvino_agree_on_the_shipped_model(detector, device):
+    fast = detector.method.encoder
+    slow = Encoder(fast.splitter, TorchRuntime(Network.from_folder(ModelFolder.find("stance", "stance")), device))
+    passages = fast.splitter.passages(["No.", "Trams are the best thing this city has done.", "Some more words. " * 90])
+    frames = detector.method.frames(["trams"] * 3)
+    for ours, theirs in zip(fast.read(passages, frames), slow.read(passages, frames), strict=True):
+        np.testing.assert_allclose(ours[-1].row, theirs[-1].row, atol=0.2)
+        assert np.abs(ours[-1].tokens - theirs[-1].tokens).mean() < 0.1
