@@ -35,7 +35,7 @@ def make(folder: Path, count: int) -> None:
         writer = csv.writer(table)
         writer.writerow(("id", "date", "text"))
         for number in range(count):
-            text = f'Post {number}: the café on the corner says "yes" to the new tram line, and so do most of us who live here.'
+            text = f'Post {number}: the café says "yes" to the new tram line, and so do most of us who live here.'
             writer.writerow((number, "2026-03-01", text))
             lines.write(json.dumps({"id": number, "date": "2026-03-01", "text": text}) + "\n")
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(folder / "in.csv"), folder / "in.parquet")

@@ -89,9 +89,8 @@ def main() -> None:
         Path(folder, "long.txt").write_text(" ".join(" ".join(comments).split()), encoding="utf-8")
         for name in ("tweets", "long"):
             seconds, peak = command(*stance, "-o", Path(folder, "out.csv"), Path(folder, f"{name}.txt"))
-            print(
-                f"Command, {name} ({len(Path(folder, f'{name}.txt').read_bytes().split()):,} words): {seconds:.1f} s, {peak:.2f} GB"
-            )
+            words = len(Path(folder, f"{name}.txt").read_bytes().split())
+            print(f"Command, {name} ({words:,} words): {seconds:.1f} s, {peak:.2f} GB")
     zero_shot, tagging = peers(tweets, device)
     detector = StanceDetector.load(device=device)
     ours = rate(lambda some: detector.predict(some, TARGET), tweets)

@@ -4,6 +4,7 @@ KILLED_MIDWAY = """
 import os, signal, sys
 from pathlib import Path
 from helpers import Keywords
+from ray.util import get_node_ip_address
 from stancekit import StanceDetector
 from stancekit.corpus import label_file
 
@@ -12,7 +13,7 @@ source, out, mark = sys.argv[1:]
 class Mortal(Keywords):
     def judge(self, text, target):
         if text.endswith(" 2500") and not Path(mark).exists():
-            Path(mark).write_text(os.environ["RAY_USAGE_STATS_ENABLED"] + " " + __import__("ray").util.get_node_ip_address())
+            Path(mark).write_text(os.environ["RAY_USAGE_STATS_ENABLED"] + " " + get_node_ip_address())
             os.kill(os.getpid(), signal.SIGKILL)
         return super().judge(text, target)
 

@@ -61,6 +61,10 @@ def test_a_title_as_wide_as_the_table_is_passed_over(tmp_path):
     assert (table.columns, table.count) == (["id", "text"], 2)
 
 
+def test_a_space_after_every_separator_is_no_part_of_the_value(tmp_path):
+    assert values(read(tmp_path / "a.csv", 'id, text\n1, "a,b"\n2, c\n')) == [["1", "a,b"], ["2", "c"]]
+
+
 def test_a_value_that_looks_like_a_heading_is_not_taken_for_one(tmp_path):
     table = read(tmp_path / "a.csv", "kind,said,n\nlink,first words,1\ncomment,second words,2\ntext,third words,3\n")
     assert (table.columns, table.count) == (["kind", "said", "n"], 3)

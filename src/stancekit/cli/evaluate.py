@@ -12,7 +12,7 @@ from stancekit.cli.train import add_settings, settings_of, shown_monitor
 from stancekit.corpus.examples import Example, SpanExample, StanceExample
 from stancekit.detectors import SpanFinder, StanceDetector
 from stancekit.errors import InputError
-from stancekit.evaluation import Evaluation, evaluate_spans, evaluate_stance, learning_curve
+from stancekit.evaluation import Curve, Evaluation, evaluate_spans, evaluate_stance, learning_curve
 from stancekit.evaluation.outsiders import instantiate
 from stancekit.metrics.intervals import Estimate
 from stancekit.models.backbone import DEFAULT_BACKBONE
@@ -112,13 +112,16 @@ def _curve(
     if not arguments.output:
         raise InputError("--curve writes a table and a plot. Give -o FOLDER.")
     _prepare(arguments, "curve.csv")
-    curve = learning_curve(train, test, arguments.sizes, fit_and_score, arguments.seed)
-    curve.save(arguments.output)
+    _show_curve(learning_curve(train, test, arguments.sizes, fit_and_score, arguments.seed), arguments.output)
+    return 0
+
+
+def _show_curve(curve: Curve, folder: Path) -> None:
+    curve.save(folder)
     points = list(curve.points.values())
     lines = [[name, *(_figure(point.scores[name].value) for point in points)] for name in points[0].scores]
     console().print(grid(["Scores (%) by rows", *map(str, curve.points)], lines))
-    say(f"Wrote curve.csv and curve.png to {arguments.output}.")
-    return 0
+    say(f"Wrote curve.csv and curve.png to {folder}.")
 
 
 def _prepare(arguments: argparse.Namespace, *written: str) -> None:

@@ -77,7 +77,7 @@ def ray_executor(address: str) -> Iterator[RayExecutor]:
 
     ours = not ray.is_initialized()
     if ours:
-        alone = {"include_dashboard": False} if address == "local" else {}
+        alone: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **alone)
         except (ConnectionError, ValueError) as error:

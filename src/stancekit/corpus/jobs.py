@@ -57,7 +57,7 @@ class Labeller:
             if isinstance(self.detector, StanceDetector)
             else self.detector.predict(texts)
         )
-        return [Answer(list(result.to_dict().values()), result.retryable) for result in results]  # type: ignore[attr-defined]
+        return [Answer(list(result.to_dict().values()), result.retryable) for result in results]
 
     def outcome(self, cells: Sequence[Any]) -> tuple[str, str]:
         """Return the target or task, and the label or other outcome, under which a summary counts a result."""

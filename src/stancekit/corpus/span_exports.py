@@ -80,7 +80,7 @@ def explained(table: Table, number: int, layout: str) -> Iterator[None]:
     """Turn a fault in one row's annotations into a message that names the row."""
     try:
         yield
-    except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         cause = error if type(error) is ValueError else f"it is not laid out as {layout} ({error!r})"
         raise InputError(f"Row {number:,} of {table.name} cannot be read: {cause}. Mend the row or the task.") from None
 
@@ -114,14 +114,15 @@ def add_offsets(annotation: Annotation, row: Row, column: str) -> bool:
     for relation in relations:
         label = relation.get("label") or next(iter(relation.get("labels") or ()), None)
         if "head_span" in relation:
-            first, second = (relation[side] for side in ("head_span", "child_span"))
-            annotation.link(*(annotation.add(one["start"], one["end"], one["label"]) for one in (first, second)), label)  # type: ignore[call-arg]
+            ends = relation["head_span"], relation["child_span"]
+            first, second = (annotation.add(one["start"], one["end"], one["label"]) for one in ends)
+            annotation.link(first, second, label)
         elif "from_id" in relation:
             label = label or (None if relation["type"] == "relation" else relation["type"])
             annotation.link(numbers["id", relation["from_id"]], numbers["id", relation["to_id"]], label)
         else:
-            source = None if relation["from"] is None else numbers["position", relation["from"]]
-            annotation.link(source, numbers["position", relation["to"]], label)
+            source = None if relation["from"] is None else numbers["position", int(relation["from"])]
+            annotation.link(source, numbers["position", int(relation["to"])], label)
     return True
 
 

@@ -1,6 +1,7 @@
 """A checked table of any format, and finding its columns by name."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -104,7 +105,7 @@ class Table:
 
 def plain(name: str) -> str:
     """Return a name without its case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def listing(names: Sequence[object], most: int = 40) -> str:

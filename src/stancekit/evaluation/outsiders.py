@@ -103,7 +103,7 @@ def saved_stances(path: Path, examples: Sequence[StanceExample]) -> list[StanceR
                 f"Row {number:,} of {path} is on {target!r}, not {example.target!r}. Keep the gold's order."
             )
         shares = {label: row.get(f"stance_p_{label}") for label in LABELS}
-        rated = {label: float(share) for label, share in shares.items() if share not in (None, "")}  # type: ignore[arg-type]
+        rated = {label: float(share) for label, share in shares.items() if share not in (None, "")}
         results.append(
             StanceResult(example.text, example.target, meaning[value], rated if len(rated) == len(LABELS) else None)
             if value

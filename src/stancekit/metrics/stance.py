@@ -32,7 +32,7 @@ class StanceScorer:
 
     def confusion(self, weights: Floats) -> Floats:
         """Return the counts by gold label (rows) and by predicted label, with a last column for failed rows."""
-        return np.bincount(self._gold * 4 + self._said, weights, minlength=12).reshape(3, 4)
+        return np.bincount(self._gold * 4 + self._said, weights, minlength=12).reshape(3, 4).astype(float)
 
     def label_f1(self, weights: Floats) -> Floats:
         """Return the F1 of favor, against and none."""

@@ -37,7 +37,7 @@ class CpuRuntime:
             names = set(checkpoint.keys())
 
             def weight(name: str) -> NDArray[Any]:
-                return own[name] if name in own else checkpoint.get_tensor(checkpoint_name(name, names))  # type: ignore[no-any-return]
+                return own[name] if name in own else checkpoint.get_tensor(checkpoint_name(name, names))
 
             for parameter in graph.get_parameters():
                 name = parameter.get_friendly_name()

@@ -39,7 +39,7 @@ def _position_scores(
 
     def scores(content: Tensor, project: nn.Module, distances: Tensor) -> Tensor:
         positions = project(embeddings[layer.position_rows[distances + longest]]) * (width * scale_factor) ** -0.5
-        by_distance = content.view(-1, heads, length, width) @ positions.view(-1, heads, width).permute(1, 2, 0)
+        by_distance: Tensor = content.view(-1, heads, length, width) @ positions.view(-1, heads, width).permute(1, 2, 0)
         # Reading rows of 2n numbers as rows of 2n - 1 shifts each one place further: distances become positions.
         shifted = by_distance.reshape(-1, 2 * length * length)[:, length - 1 : -1]
         return shifted.reshape(-1, length, 2 * length - 1)[:, :, :length]

@@ -14,15 +14,16 @@ LINK = regex.compile(r"""(?:https?://|\bwww\.|\bpic\.twitter\.com/)[^\s<>"]*[^\s
 _REWRITTEN = regex.compile(
     rf"(?P<link>{LINK.pattern})|&(?:amp;){{0,3}}(?P<entity>#?\w{{1,31}};)|[\ud800-\udfff]", regex.IGNORECASE
 )
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\0", "''\"\" ")
 # Whole graphemes, so that no word ends between a letter and its accent or inside an emoji. Scripts that are written
 # without spaces have a word for each character.
 _LETTERS = r"(?:(?=[\w--[\p{Han}\p{Hiragana}\p{Katakana}]])\X)+"
-_WORD = regex.compile(rf"(?:(?<!\w)[#@])?{_LETTERS}(?:['\u2019]{_LETTERS})*|(?=\S)\X", regex.VERSION1)
+_WORD = regex.compile(rf"(?:(?<!\w)[#@])?{_LETTERS}(?:'{_LETTERS})*|(?=\S)\X", regex.VERSION1)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A text with its HTML entities decoded and its links shortened. `origin[i]` is where `clean[i]` came from."""
+    """A text with entities decoded, quotes straight and links short. `origin[i]` is where `clean[i]` came from."""
 
     text: str
     clean: str
@@ -55,4 +56,5 @@ def read(text: str) -> Reading:
         pieces += [text[done : match.start()], replacement]
         origins += [np.arange(done, match.start()), np.full(len(replacement), match.start())]
         done = match.end()
-    return Reading(text, "".join([*pieces, text[done:]]), np.concatenate([*origins, np.arange(done, len(text) + 1)]))
+    clean = "".join([*pieces, text[done:]]).translate(_STRAIGHT)
+    return Reading(text, clean, np.concatenate([*origins, np.arange(done, len(text) + 1)]))

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from stancekit.models.words import read
 
-_PLAIN = str.maketrans({**dict.fromkeys("\u2018\u2019\u02bc`'", None), **dict.fromkeys("\u201c\u201d", '"')})
+_PLAIN = str.maketrans("", "", "'`\u02bc")
 
 
 class Grounder:

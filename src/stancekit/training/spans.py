@@ -150,8 +150,8 @@ class _TagObjective:
                 losses.append(self._choice(votes[None], [list(pairing.labels).index(pair.label)]) / 2)
         sources, tos = ([at for at, span in spans.items() if span[0] == side] for side in (pairing.source, pairing.to))
         if sources and tos:
-            vectors = [torch.stack([means[number] for number in side]) for side in (sources, tos)]
-            links = layout.links(*vectors, [spans[at][1] for at in sources], [spans[at][1] for at in tos])  # type: ignore[call-arg]
+            source_means, to_means = (torch.stack([means[at] for at in side]) for side in (sources, tos))
+            links = layout.links(source_means, to_means, [spans[at][1] for at in sources], [spans[at][1] for at in tos])
             linked = {(pair.source, pair.to) for pair in pairs}
             right = self._runtime.tensor([[float((source, to) in linked) for source in sources] for to in tos])
             losses.append(binary_cross_entropy_with_logits(links, right, reduction="sum") / 2)

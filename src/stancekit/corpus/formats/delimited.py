@@ -35,7 +35,8 @@ def read(source: Source, options: ReadOptions, delimiter: str) -> Table:
     top = [line[:2000] for line in islice((line for line in source.lines() if line.strip()), 40)]
     delimiter = _delimiter(top, options, delimiter)
     # In a file typed by hand, every separator has a space after it that is no part of the value.
-    spaced = delimiter != "\t" and all(line.count(delimiter) == line.count(delimiter + " ") > 0 for line in top)
+    bare = [re.sub('"[^"]*"', '""', line) for line in top]
+    spaced = delimiter != "\t" and all(line.count(delimiter) == line.count(delimiter + " ") > 0 for line in bare)
 
     def table(quoting: Any) -> Table:
         grid = partial(_rows, source, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced)
