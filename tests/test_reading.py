@@ -180,6 +180,13 @@ def test_excel_sheets_titles_and_types(tmp_path):
     assert read(path, sheet="posts").count == 2
 
 
+@pytest.mark.parametrize("kind", [None, "csv"])
+def test_a_long_pipe_is_read_whole(monkeypatch, kind):
+    content = saved([HEADER, *ROWS * 2000]).encode()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert values(read("-", format=kind)) == ROWS * 2000
+
+
 def test_a_folder_or_a_pattern_is_read_in_order(tmp_path):
     (tmp_path / "2.jsonl").write_text(json.dumps({"Text": "b", "n": 1}))
     (tmp_path / "1.csv").write_text("text\na\n")

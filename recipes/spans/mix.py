@@ -52,8 +52,11 @@ def claims(data: Path) -> Mix:
     return _apart([*train * 2, *written * 2, *free[100:] * 2], [*dev, *test]), dev
 
 
-def aspects(data: Path) -> Mix:
-    """ABSA and ASTE, each also as people type, with written reviews from other fields."""
+def aspects(data: Path, *, restaurants: int = 0) -> Mix:
+    """ABSA and ASTE, each also as people type, with written reviews from other fields.
+
+    With `restaurants`, those sets come that many times and the rest once.
+    """
 
     def absa(part: str) -> list[SpanExample]:
         return [row for name in ("res14", "lap14") for row in _read(data / "absa" / name / part, "aspects")]
@@ -70,6 +73,12 @@ def aspects(data: Path) -> Mix:
     held = [*dev, *absa("test"), *aste("test")]
     typed = [_detokenized(row) for row in _apart(cased, held)]
     reviews = [_joined(generator.sample(typed + written, generator.randint(2, 5))) for _ in range(500)]
+    if restaurants:
+        focus = [
+            *_read(data / "absa/res14/train", "aspects"),
+            *_read(data / "aste/14res/train_triplets.txt", "aspects"),
+        ]
+        return _apart([*focus * restaurants, *plain, *cased, *typed[::2], *written, *reviews[:300]], held), dev
     capitalised = [replace(row, text=row.text[:1].upper() + row.text[1:] + ".") for row in plain]
     return _apart([*plain * 2, *capitalised, *cased * 4, *typed, *written * 2, *reviews], held), dev
 

@@ -10,7 +10,7 @@ from stancekit.models.backbone import DEFAULT_BACKBONE
 from stancekit.training import TrainingSettings, train_stance
 
 # Each stage's rows, learning rate, seed and deletion experiments. Each starts from the one before.
-STAGES = ((mix.broad, 6e-4, 0, 0), (mix.focused, 4e-4, 2, 15_000))
+STAGES = ((mix.broad, 6e-4, 0, 0), (mix.focused, 4e-4, 2, 0), (mix.unnamed, 3e-4, 3, 15_000))
 
 
 def main() -> None:

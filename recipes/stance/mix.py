@@ -25,6 +25,10 @@ RESERVED = re.compile(
     r"|spotify|djokovic|speed camera|airbnb|sadiq",
     re.IGNORECASE,
 )
+_NEARLY_RESERVED = re.compile(
+    r"pandemic restrict|gatherings|reopening the economy|photo radar|women's march|london's mayor|soda ban|secular",
+    re.IGNORECASE,
+)
 
 
 def broad(data: Path) -> list[StanceExample]:
@@ -58,6 +62,31 @@ def focused(data: Path) -> list[StanceExample]:
             *generator.sample(_read(data / "more_stance/pstance/raw_train_*.csv"), 500),
             *generator.sample(_read(data / "more_stance/ibm30k/raw_train_all_onecol.csv"), 500),
             *_labelled(data, "news-tweets", "political-tweets", "more-political-tweets"),
+        ]
+    )
+
+
+def unnamed(data: Path) -> list[StanceExample]:
+    """Return the third stage's rows: targets that the text does not name, with and without a stance to infer."""
+    generator = random.Random(3)
+    draw = generator.sample
+    implied = _examples(_json_lines(*sorted(HERE.glob("written/unnamed/*.jsonl"))))
+    new = [*implied, *_labelled(data, "unnamed-targets-1", "unnamed-targets-2")]
+    written = _unreserved(_examples(_json_lines(*sorted(HERE.glob("written/*.jsonl")))))
+    vast = _unreserved(_read(data / "vast/vast_train.zip"))
+    pairs = set(draw(sorted({(row.text, row.target) for row in vast}), 2500))
+    # A heated post from one field says nothing about a target from another.
+    elsewhere = [row for row in _examples(_json_lines(HERE / "written/health-sport.jsonl")) if row.label != "none"]
+    causes = [row.target for row in _examples(_json_lines(HERE / "written/implied.jsonl"))]
+    return _unreserved(
+        [
+            *(row for row in new if not _NEARLY_RESERVED.search(row.target)),
+            *(StanceExample(row.text, generator.choice(causes), "none") for row in draw(elsewhere, 700)),
+            *(_roughened(row, generator) for row in draw(written, 3000)),
+            *_buried(written, vast, generator)[:200],
+            *(row for row in vast if (row.text, row.target) in pairs),
+            *draw(_covid(data, "train"), 1600),
+            *draw(_labelled(data, "news-tweets", "political-tweets", "more-political-tweets"), 1300),
         ]
     )
 

@@ -1,7 +1,7 @@
 """The two public classes. They put the same checks and the same care for failures around every method."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -72,9 +72,10 @@ class StanceDetector(_Detector):
                     "or use targets=[...] to judge every text on each."
                 )
             questions = list(zip(cleaned, each, strict=True))
+        problem_of_text = cache(self._text_problem)
         return _answer(
             questions,
-            lambda text, target: self._text_problem(text) or target_problem(target),
+            lambda text, target: problem_of_text(text) or target_problem(target),
             self.method.predict,
             StanceResult,
         )

@@ -39,6 +39,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     for name, kind, meaning in (
         ("epochs", int, "passes over the rows"),
         ("learning_rate", float, "the peak learning rate"),
+        ("batch_tokens", int, "the most tokens in a batch; a step has two"),
         ("rank", int, "the rank of a new adapter"),
         ("frozen_layers", int, "lower layers that a new adapter leaves alone"),
         ("dev_share", float, "the share of texts held out"),

@@ -61,8 +61,9 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """Yield the lines with their ends, whichever kind those are."""
+        encoding = self.encoding  # Finding it reads the file, and a pipe's copy has only one position.
         with self.binary() as binary:
-            text = io.TextIOWrapper(binary, self.encoding, newline="")
+            text = io.TextIOWrapper(binary, encoding, newline="")
             number = 0
             try:
                 for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):

@@ -42,6 +42,8 @@ class SpanScorer:
             tokens = [match.span() for match in re.finditer(r"\S+", text)]
             edges = [start for start, _ in tokens], [end for _, end in tokens]
             wanted, given = (_units(edges, one, labels, polar, paired) for one in (right, guess))
+            if paired and right.pairs is None:
+                given["pair F1"] = set()
             for name in wanted:
                 counts.setdefault(name, []).append(
                     (len(wanted[name] & given[name]), len(given[name]), len(wanted[name]))

@@ -13,7 +13,6 @@ from stancekit.errors import StancekitError
 from stancekit.models.batching import group_by_length
 from stancekit.training.settings import Monitor, TrainingSettings
 
-_BATCH_TOKENS = 1024
 _BATCHES_PER_STEP = 2
 _WARM_UP = 0.06
 _CHECKPOINT_SECONDS = 20
@@ -66,7 +65,7 @@ def plan_steps(lengths: Sequence[int], settings: TrainingSettings) -> list[list[
     """Return each step's batches of example indexes. A batch has like lengths; a step mixes batches."""
     generator = random.Random(settings.seed)
     # A small file gets smaller batches, or its few steps would teach nothing.
-    budget = max(128, min(_BATCH_TOKENS, sum(lengths) // 64))
+    budget = min(settings.batch_tokens, max(128, sum(lengths) // 256))
     batches: list[list[int]] = []
     for _ in range(settings.epochs):
         order = generator.sample(range(len(lengths)), len(lengths))

@@ -17,6 +17,7 @@ class TrainingSettings:
     base: str | None = None
     epochs: int = 3
     learning_rate: float = 5e-4
+    batch_tokens: int = 1024
     rank: int = 16
     frozen_layers: int = 2
     dev_share: float = 0.15
@@ -27,6 +28,7 @@ class TrainingSettings:
         for name, valid, allowed in (
             ("epochs", self.epochs >= 1, "1 or more"),
             ("learning_rate", 0 < self.learning_rate < 1, "between 0 and 1"),
+            ("batch_tokens", self.batch_tokens >= 1, "1 or more"),
             ("rank", 1 <= self.rank <= 256, "from 1 to 256"),
             ("frozen_layers", self.frozen_layers >= 0, "0 or more"),
             ("dev_share", 0 < self.dev_share <= 0.5, "above 0 and at most 0.5"),
