@@ -1,3 +1,5 @@
+import socket
+
 from helpers import python, write_csv
 
 KILLED_MIDWAY = """
@@ -40,3 +42,27 @@ def test_a_worker_killed_midway_loses_nothing_and_ray_stays_on_loopback(tmp_path
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "killed").read_text() == "0 127.0.0.1"
     assert (tmp_path / "out-ray.csv").read_bytes() == (tmp_path / "out-alone.csv").read_bytes()
+
+
+JOINED = """
+import sys
+from ray.cluster_utils import Cluster
+from stancekit.cli.main import main
+
+cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
+cluster.add_node(num_cpus=2)
+assert cluster.address.startswith("127.0.0.1:")
+sys.exit(main([*sys.argv[1:], "--ray", cluster.address]))
+"""
+
+
+def test_a_cluster_is_joined_by_its_address_and_a_wrong_one_is_refused(small_model, cli):
+    arguments = ["stance", "--text", "I love the zoo", "--target", "the zoo", "--model", small_model]
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    done = python("-c", JOINED, *arguments, env=loopback)
+    assert (done.returncode, done.stdout) == (0, cli(*arguments).out), done.stderr
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = python("-m", "stancekit", *arguments, "--ray", f"127.0.0.1:{closed.getsockname()[1]}", env=loopback)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "Could not join Ray" in done.stderr

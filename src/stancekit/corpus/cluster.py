@@ -3,9 +3,11 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from stancekit.corpus.jobs import Answer, Labeller
 from stancekit.corpus.run import Batch
@@ -70,18 +72,28 @@ def ray_executor(address: str) -> Iterator[RayExecutor]:
     """Join the cluster at `address`, or for `local` start one on loopback that ends with the run."""
     require_extra("ray", "--ray", "ray")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address == "local":
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this keeps Ray on 127.0.0.1.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Its core prints notes on Ray Data's internals.
     import ray
     import ray.data
+    from ray._private import ray_constants
 
     ours = not ray.is_initialized()
     if ours:
-        alone: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
+        alone: dict[str, Any] = {}
+        if address == "local":
+            # Ray swaps a loopback address for the machine's own unless clusters are off, here and in its children.
+            os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+            ray_constants.ENABLE_RAY_CLUSTER = False
+            alone = {"include_dashboard": False}
         try:
+            if (place := urlsplit(address if "://" in address else f"//{address}")).port:
+                # Ray itself would keep trying a wrong address for many minutes.
+                socket.create_connection((place.hostname, place.port), timeout=10).close()
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **alone)
-        except (ConnectionError, ValueError) as error:
-            raise StancekitError(f"Could not join Ray at {address}. Check `ray status` and the address.") from error
+        except (OSError, ValueError) as error:
+            raise StancekitError(
+                f"Could not join Ray at {address}. Give the address that `ray start` printed."
+            ) from error
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)

@@ -13,7 +13,7 @@ from stancekit.errors import InputError
 Row = dict[str, Any]
 
 TEXT_NAMES = frozenset(
-    "text texts tweet tweets post comment body content review message sentence response answer selftext fulltext "  # noqa: SIM905
+    "text texts tweet tweets post comment body content review message sentence response selftext fulltext "  # noqa: SIM905
     "tweettext posttext commenttext reviewtext messagetext commentbody reviewbody rawcontent textoriginal".split()
 )
 

@@ -45,12 +45,14 @@ def checkpoint_name(weight: str, stored: Collection[str]) -> str | None:
 
 def _hub_file(name: str, filename: str, revision: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The client reads this as it is imported.
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     try:
         cached = try_to_load_from_cache(name, filename, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
+        # Without a network this fails at once, where the download would retry aloud for half a minute.
+        get_hf_file_metadata(hf_hub_url(name, filename, revision=revision))
         return Path(hf_hub_download(name, filename, revision=revision))
     except Exception as error:  # The hub client raises its own, its HTTP library's and the system's errors.
         raise ModelError(
