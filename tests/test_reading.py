@@ -65,6 +65,12 @@ def test_a_space_after_every_separator_is_no_part_of_the_value(tmp_path):
     assert values(read(tmp_path / "a.csv", 'id, text\n1, "a,b"\n2, c\n')) == [["1", "a,b"], ["2", "c"]]
 
 
+@pytest.mark.parametrize("top", ["Tweets\nid;text\n", "Tweets;\nid;Q7\n"])
+def test_a_title_that_is_a_text_column_s_name_is_still_a_title(tmp_path, top):
+    table = read(tmp_path / "a.csv", top + "1;this is what I think\n2;and here is my view\n")
+    assert [table.text_column().of(row) for row in table.rows()] == ["this is what I think", "and here is my view"]
+
+
 def test_a_value_that_looks_like_a_heading_is_not_taken_for_one(tmp_path):
     table = read(tmp_path / "a.csv", "kind,said,n\nlink,first words,1\ncomment,second words,2\ntext,third words,3\n")
     assert (table.columns, table.count) == (["kind", "said", "n"], 3)

@@ -93,10 +93,12 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _delimiter(top: Sequence[str], options: ReadOptions, usual: str) -> str:
     """Take the separator around the text column's name in the header; without such a name, ask CleverCSV."""
-    for line in top:
-        naming = [mark for mark in usual + DELIMITERS if names_a_text(_split(line, mark), options)]
-        if naming:
-            return max(naming, key=line.count)
+    naming = [(line, mark) for line in top for mark in usual + DELIMITERS if names_a_text(_split(line, mark), options)]
+    # A name alone on its line is a title if a line below has one among others.
+    if header := next((line for line, mark in naming if mark in line), None):
+        return max((mark for line, mark in naming if line == header), key=header.count)
+    if naming:
+        return usual
     import clevercsv
 
     dialect = clevercsv.Detector().detect("".join(top), delimiters=list(DELIMITERS))

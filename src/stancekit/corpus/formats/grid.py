@@ -69,7 +69,8 @@ def _header_index(rows: Sequence[Cells], options: ReadOptions) -> int:
     # A header may be narrower than faulty rows below it, and a title with commas as wide as the table. Below the
     # first wide row "text" or "comment" may be a value, so there a name must be the user's, or stand over prose.
     given = {plain(name) for name in options.columns}
-    named = [index for index in range(first, -1, -1) if names_a_text(top[index], options)]
+    narrow = [index for index in reversed(range(first)) if _extent(top[index]) >= min(2, len(top[index]))]
+    named = [index for index in (first, *narrow) if names_a_text(top[index], options)]
     named += [index for index, cells in enumerate(top) if given & {plain(str(cell)) for cell in cells}]
     named += [index for index in wide[:5] if _heads_prose(rows, index)]
     return named[0] if named else first
