@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from stancekit.metrics.calibration import Floats, softmax
 from stancekit.models.encoder import Encoder
@@ -20,11 +21,11 @@ _FURTHEST_PAIR = 80  # words; it keeps pairing linear in the length of the text
 
 
 class TaggerSettings(Record):
-    """The `settings` of a span model's manifest. `eagerness` is taken off the score of the tag `outside`."""
+    """The `settings` of a span model's manifest. A label's `eagerness` is taken off its tag `outside`."""
 
     task: Task
     temperature: float = 1.0
-    eagerness: float = 0.0
+    eagerness: dict[str, float] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,8 @@ class Tagger:
     def _find(self, words: Floats) -> dict[str, list[range]]:
         """Decode each label. If none of those that can stand alone has a span, the likeliest one is forced."""
         scores = {label: words[:, tags].astype(np.float64) for label, tags in self.layout.tags.items()}
-        for tags in scores.values():
-            tags[:, OUTSIDE] -= self.settings.eagerness
+        for label, eagerness in self.settings.eagerness.items():
+            scores[label][:, OUTSIDE] -= eagerness
         found = {label: decode(tags) for label, tags in scores.items()}
         pairing = self.task.pairs
         alone = [pairing.to] if pairing and pairing.from_optional else list(scores)

@@ -27,7 +27,7 @@ from stancekit.training.loop import fit
 from stancekit.training.settings import Monitor, Trained, TrainingSettings
 from stancekit.training.workshop import Apprentice, check_destination, split_dev, usable, work_folder
 
-_EAGERNESS = (0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 1.5)
+_EAGERNESS = (0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5, -2.0)
 
 
 def train_spans(
@@ -59,25 +59,27 @@ def train_spans(
     monitor.say(f"Training on {len(train):,} texts; scoring on {len(dev):,} others.")
     tagger = Tagger(apprentice.encoder, start.model_copy(update={"task": task}))
     with work_folder(out, (train, task, replace(settings, base=apprentice.origin))) as (checkpoint, draft):
-        before = _score(tagger, tagger.mark([example.text for example in dev]), dev)
+        dev_texts = [example.text for example in dev]
+        before = _score(tagger, tagger.mark(dev_texts), dev)
         monitor.say(f"Before: {Trained.headline(before)}")
         fit(apprentice.groups(head_factor=2), _TagObjective(apprentice, tagger, train), settings, checkpoint, monitor)
-        trained = Trained(out, before, tune(tagger, dev))
+        trained = Trained(out, before, _tune(tagger, tagger.mark(dev_texts), dev))
         monitor.say(f"After: {Trained.headline(trained.after)}")
         apprentice.save(draft, "spans", tagger.settings, asdict(settings), len(train), trained)
     return trained
 
 
-def tune(tagger: Tagger, dev: Sequence[SpanExample]) -> dict[str, float]:
-    """Set the row score's temperature and the tags' eagerness on dev, and return the scores there."""
-    markings = tagger.mark([example.text for example in dev])
+def _tune(tagger: Tagger, markings: Sequence[Marking], dev: Sequence[SpanExample]) -> dict[str, float]:
+    """Set the row score's temperature, then each label's eagerness in turn, and return the scores on dev."""
     has_spans = np.array([example.spans != () for example in dev], dtype=np.int64)
     temperature = fit_temperature(np.stack([marking.row for marking in markings]), has_spans)
-    tried = []
-    for eagerness in _EAGERNESS:
-        tagger.settings = TaggerSettings(task=tagger.task, temperature=temperature, eagerness=eagerness)
-        tried.append((_score(tagger, markings, dev), tagger.settings))
-    scores, tagger.settings = max(tried, key=lambda one: sum(one[0].values()))
+    tagger.settings = TaggerSettings(task=tagger.task, temperature=temperature)
+    for label in tagger.task.labels:
+        settled, tried = tagger.settings, []
+        for eagerness in _EAGERNESS:
+            tagger.settings = settled.model_copy(update={"eagerness": settled.eagerness | {label: eagerness}})
+            tried.append((_score(tagger, markings, dev), tagger.settings))
+        scores, tagger.settings = max(tried, key=lambda one: sum(one[0].values()))
     return scores
 
 
