@@ -13,11 +13,9 @@ from statistics import median
 
 from stancekit import SpanFinder, StanceDetector
 from stancekit.corpus import read_stance_labels
-from stancekit.models.backbone import DEFAULT_BACKBONE, backbone_file
 from stancekit.spans.task import BUILT_IN
 
 TARGET = "feminism"
-HYPOTHESES = [f"{verb} {TARGET}" for verb in ("supports", "opposes", "is neutral about")]
 
 
 def rate(label: Callable[[Sequence[str]], object], texts: Sequence[str]) -> float:
@@ -38,30 +36,6 @@ def command(*arguments: object) -> tuple[float, float]:
     if status:
         raise SystemExit(f"stancekit {arguments} failed")
     return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-
-
-def peers(tweets: Sequence[str], device: str) -> tuple[float, float]:
-    """Return the rates of the two pipelines on our backbone, in bf16 with sorted batches of 32."""
-    import torch
-    from transformers import AutoModelForTokenClassification, logging, pipeline
-
-    logging.set_verbosity_error()
-    folder = str(backbone_file(DEFAULT_BACKBONE, "config.json").parent)
-    for name in ("tokenizer_config.json", "special_tokens_map.json"):
-        backbone_file(DEFAULT_BACKBONE, name)
-    zero_shot = pipeline("zero-shot-classification", folder, dtype=torch.bfloat16, device=device)
-    # Its head is untrained, which costs no more time. It is set to mark nothing, which spares it the grouping.
-    model = AutoModelForTokenClassification.from_pretrained(folder, dtype=torch.bfloat16, id2label={0: "O", 1: "B-x"})
-    model.classifier.bias.data[0] = 50
-    tagging = pipeline("token-classification", model, tokenizer=zero_shot.tokenizer, device=device)
-    template = "The author of this text {}."
-    return (
-        rate(
-            lambda some: zero_shot(sorted(some, key=len), HYPOTHESES, hypothesis_template=template, batch_size=32),
-            tweets,
-        ),
-        rate(lambda some: tagging(sorted(some, key=len), aggregation_strategy="simple", batch_size=32), tweets),
-    )
 
 
 def main() -> None:
@@ -91,7 +65,11 @@ def main() -> None:
             seconds, peak = command(*stance, "-o", Path(folder, "out.csv"), Path(folder, f"{name}.txt"))
             words = len(Path(folder, f"{name}.txt").read_bytes().split())
             print(f"Command, {name} ({words:,} words): {seconds:.1f} s, {peak:.2f} GB")
-    zero_shot, tagging = peers(tweets, device)
+    import peers  # Only now: a child process's peak memory would otherwise start from PyTorch's.
+
+    peer = peers.ZeroShot(device)
+    zero_shot = rate(lambda some: peer.predict(some, [TARGET] * len(some)), tweets)
+    tagging = rate(peers.TokenClassification(device).predict, tweets)
     detector = StanceDetector.load(device=device)
     ours = rate(lambda some: detector.predict(some, TARGET), tweets)
     print(f"Stance: {ours:.1f} tweets/s; zero-shot pipeline {zero_shot:.1f}; {ours / zero_shot:.1f}x")

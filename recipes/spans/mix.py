@@ -61,6 +61,20 @@ def claims(data: Path) -> Mix:
     return _apart([*train * 2, *written * 2, *free[100:] * 2], [*dev, *test]), dev
 
 
+def tidy_claims(data: Path) -> Mix:
+    """The claims mix without the many X-CLAIM spans that stop or start in the middle of a phrase."""
+
+    def tidy(row: SpanExample) -> bool:
+        return all(
+            (re.search(r"[^\w\s]$", span.text) or re.match(r"\W*($|#|@|http)", row.text[span.end :]))
+            and re.search(r"(^|[^\w\s]|\bthat|[#@]\w+)\s*$", row.text[: span.start])
+            for span in row.spans or ()
+        )
+
+    train, dev = claims(data)
+    return list(filter(tidy, train)), list(filter(tidy, dev))
+
+
 def aspects(data: Path, *, restaurants: int = 0) -> Mix:
     """ABSA and ASTE, each also as people type, with written reviews from other fields.
 

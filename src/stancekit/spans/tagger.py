@@ -14,18 +14,22 @@ from stancekit.models.folder import Record
 from stancekit.models.words import Reading
 from stancekit.results import Pair, Span, SpanResult
 from stancekit.spans.layout import Layout
-from stancekit.spans.tags import OUTSIDE, decode
+from stancekit.spans.tags import BEGIN, OUTSIDE, decode
 from stancekit.spans.task import Pairing, Task
 
 _FURTHEST_PAIR = 80  # words; it keeps pairing linear in the length of the text
 
 
 class TaggerSettings(Record):
-    """The `settings` of a span model's manifest. A label's `eagerness` is taken off its tag `outside`."""
+    """The `settings` of a span model's manifest.
+
+    A label's `eagerness` is taken off its tag `outside`, and its `cohesion` off `begin`, which keeps a span in one piece.
+    """
 
     task: Task
     temperature: float = 1.0
     eagerness: dict[str, float] = Field(default_factory=dict)
+    cohesion: dict[str, float] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,9 @@ class Tagger:
     def _find(self, words: Floats) -> dict[str, list[range]]:
         """Decode each label. If none of those that can stand alone has a span, the likeliest one is forced."""
         scores = {label: words[:, tags].astype(np.float64) for label, tags in self.layout.tags.items()}
-        for label, eagerness in self.settings.eagerness.items():
-            scores[label][:, OUTSIDE] -= eagerness
+        for label, tags in scores.items():
+            tags[:, OUTSIDE] -= self.settings.eagerness.get(label, 0)
+            tags[:, BEGIN] -= self.settings.cohesion.get(label, 0)
         found = {label: decode(tags) for label, tags in scores.items()}
         pairing = self.task.pairs
         alone = [pairing.to] if pairing and pairing.from_optional else list(scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ from stancekit.training.loop import fit
 from stancekit.training.settings import Monitor, Trained, TrainingSettings
 from stancekit.training.workshop import Apprentice, check_destination, split_dev, usable, work_folder
 
-_EAGERNESS = (0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5, -2.0)
+_KNOBS = {"eagerness": (0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5), "cohesion": (0.0, 0.5, 1.0, 2.0, 3.0)}
 
 
 def train_spans(
@@ -70,14 +71,14 @@ def train_spans(
 
 
 def _tune(tagger: Tagger, markings: Sequence[Marking], dev: Sequence[SpanExample]) -> dict[str, float]:
-    """Set the row score's temperature, then each label's eagerness in turn, and return the scores on dev."""
+    """Set the row score's temperature, then each label's decoding in turn, and return the scores on dev."""
     has_spans = np.array([example.spans != () for example in dev], dtype=np.int64)
     temperature = fit_temperature(np.stack([marking.row for marking in markings]), has_spans)
     tagger.settings = TaggerSettings(task=tagger.task, temperature=temperature)
-    for label in tagger.task.labels:
+    for label, (knob, values) in product(tagger.task.labels, _KNOBS.items()):
         settled, tried = tagger.settings, []
-        for eagerness in _EAGERNESS:
-            tagger.settings = settled.model_copy(update={"eagerness": settled.eagerness | {label: eagerness}})
+        for value in values:
+            tagger.settings = settled.model_copy(update={knob: getattr(settled, knob) | {label: value}})
             tried.append((_score(tagger, markings, dev), tagger.settings))
         scores, tagger.settings = max(tried, key=lambda one: sum(one[0].values()))
     return scores
