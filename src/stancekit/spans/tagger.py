@@ -23,7 +23,7 @@ _FURTHEST_PAIR = 80  # words; it keeps pairing linear in the length of the text
 class TaggerSettings(Record):
     """The `settings` of a span model's manifest.
 
-    A label's `eagerness` is taken off its tag `outside`, and its `cohesion` off `begin`, which keeps a span in one piece.
+    A label's `eagerness` is taken off its tag `outside`, and its `cohesion` off `begin`, which keeps a span whole.
     """
 
     task: Task

@@ -1,5 +1,6 @@
 """Choosing the evidence: the words whose deletion the network expects to cost its label most."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +10,9 @@ from stancekit.models.runtime import Outputs
 from stancekit.models.tokens import Passage
 from stancekit.results import LABELS, Label, Span
 
-_MOST_SHARE = 0.3
+_MOST_SHARE = 0.25
 _MOST_WORDS = 40
-_WEAKEST = 0.2  # of the strongest word's effect
+_WEAKEST = 0.25  # of the strongest word's effect
 
 
 def select_evidence(passage: Passage, windows: Sequence[Outputs], support: Floats, label: Label) -> tuple[Span, ...]:
@@ -24,6 +25,10 @@ def select_evidence(passage: Passage, windows: Sequence[Outputs], support: Float
         np.logaddexp(0, window.tokens[:, side, None]) * share for window, share in zip(windows, support, strict=True)
     ]
     effects = np.add.reduceat(passage.stitch(scaled)[:, 0], passage.first_tokens)
+    # A comma is nothing to show a reader. It keeps a trace of its effect, for a text that has nothing else.
+    effects[[unicodedata.category(text[end - 1])[0] == "P" and end - start == 1 for start, end in words.tolist()]] *= (
+        1e-3
+    )
     room = max(1, min(_MOST_WORDS, int(_MOST_SHARE * len(text.split()))))
     strongest = np.argsort(-effects, kind="stable")[:room]
     chosen = np.sort(strongest[effects[strongest] >= _WEAKEST * effects.max()])
