@@ -4,7 +4,7 @@ import json
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,15 +41,6 @@ def offensive(data: Path) -> Mix:
     ]
     dev = [*tbo_dev, *olid_dev, *clean_dev]
     return _apart([*train * 2, *mentions, *capitals, *clean], [*dev, *test]), dev
-
-
-def again(first: Callable[[Path], Mix], data: Path, marked: int, others: int) -> Mix:
-    """A second, smaller pass over a mix: so many of its rows with known spans, and so many of the others."""
-    (train, dev), draw = first(data), random.Random(1).sample
-    return [
-        *draw([row for row in train if row.spans], marked),
-        *draw([row for row in train if not row.spans], others),
-    ], dev
 
 
 def claims(data: Path) -> Mix:
