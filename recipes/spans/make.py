@@ -13,7 +13,7 @@ from stancekit.training import TrainingSettings, train_spans
 
 # Each stage's rows, learning rate and batch size in tokens. Each starts from the one before.
 STAGES = {
-    "toxic": [(mix.toxic, 6e-4, 640)],
+    "toxic": [(mix.toxic, 6e-4, 640), (mix.toxic_or_civil, 3e-4, 640)],
     "offensive": [(mix.offensive, 7e-4, 512)],
     "claims": [(mix.claims, 6e-4, 512), (mix.tidy_claims, 4e-4, 512)],
     "aspects": [(mix.aspects, 9e-4, 1024), (partial(mix.aspects, restaurants=3), 7e-4, 320)],

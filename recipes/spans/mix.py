@@ -13,6 +13,11 @@ from stancekit.corpus import SpanExample, read_span_labels, read_stance_labels
 from stancekit.spans import Task
 
 HERE = Path(__file__).parent
+# Toxic Spans marks these often, but civil comments must be seen to use them too.
+_ONLY_TOPICS = {
+    *("black", "blacks", "white", "african", "muslim", "muslims", "islam", "islamic", "gay", "gays", "homosexual"),
+    *("universities", "sex", "heroin", "criminal", "criminals", "kill", "killing", "terrorist", "terrorists", "sick"),
+}
 Mix = tuple[list[SpanExample], list[SpanExample]]
 
 
@@ -24,6 +29,32 @@ def toxic(data: Path) -> Mix:
     clean, clean_dev = _clean(data)
     dev = [*_read(data / "toxic_spans/tsd_trial.csv", "toxic"), *olid_dev, *clean_dev]
     return _apart([*train, *olid, *clean], [*dev, *_read(data / "toxic_spans/tsd_test.csv", "toxic")]), dev
+
+
+def toxic_or_civil(data: Path) -> Mix:
+    """Toxic comments beside civil ones of the same kind and length, so that neither can pass for toxicity."""
+    (train, dev), generator, rude = toxic(data), random.Random(1), _rude_words(data) - _ONLY_TOPICS
+    marked = generator.sample([row for row in train if row.spans], 6000)
+
+    def civil(texts: Iterable[str]) -> list[SpanExample]:
+        return _unmarked(text for text in texts if len(text) > 40 and rude.isdisjoint(re.findall(r"\w+", text.lower())))
+
+    def without_toxic_sentences(row: SpanExample) -> str:
+        return "".join(
+            sentence[0]
+            for sentence in re.finditer(r"[^.?!\n]+[.?!\n]*", row.text)
+            if all(span.end <= sentence.start() or span.start >= sentence.end() for span in row.spans or ())
+        ).strip()
+
+    comments, dev_comments = (civil(_comments(data / "vast" / name)) for name in ("vast_train.zip", "dev.csv"))
+    generator.shuffle(comments)
+    short = [row for row in marked if len(row.text) < 100]
+    spoilt = [_joined(generator.sample(pair, 2)) for pair in zip(comments[:150], short, strict=False)]
+    others = generator.sample([row for row in train if not row.spans], 3000)
+    dev = [*dev, *dev_comments[:250]]
+    return _apart(
+        [*marked[:2200], *civil(map(without_toxic_sentences, marked[2200:]))[:1700], *comments, *spoilt, *others], dev
+    ), dev
 
 
 def offensive(data: Path) -> Mix:
@@ -130,14 +161,22 @@ def _olid(data: Path) -> Mix:
     return rows[600:], rows[:600]
 
 
-def _clean(data: Path) -> Mix:
-    """Ordinary comments, reviews and posts without the words that Toxic Spans mostly marks; and the harmless ones."""
+def _comments(path: Path) -> list[str]:
+    return sorted({row.text for row in read_stance_labels(path).examples})
+
+
+def _rude_words(data: Path) -> set[str]:
+    """The words that Toxic Spans often marks where they occur."""
     marked, seen = Counter[str](), Counter[str]()
     for row in _read(data / "toxic_spans/tsd_train.csv", "toxic"):
         seen.update(set(re.findall(r"\w+", row.text.lower())))
         marked.update({word for span in row.spans or () for word in re.findall(r"\w+", span.text.lower())})
-    rude = {word for word, count in marked.items() if count >= 3 and count > 0.3 * seen[word]}
-    comments = sorted({row.text for row in read_stance_labels(data / "vast/vast_train.zip").examples})
+    return {word for word, count in marked.items() if count >= 3 and count > 0.3 * seen[word]}
+
+
+def _clean(data: Path) -> Mix:
+    """Ordinary comments, reviews and posts without rude words; and the harmless lines."""
+    rude, comments = _rude_words(data), _comments(data / "vast/vast_train.zip")
     sentences = [
         sentence for comment in comments for sentence in re.split(r"(?<=[.?!]) ", comment) if len(sentence) > 30
     ]
