@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+import venv
 import zipfile
 
 import pytest
@@ -57,21 +58,25 @@ def test_training_without_its_extra_names_the_install_command(cli, monkeypatch, 
     assert "pip install '.[torch]'" in done.err
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_outside_the_checkout(tmp_path, route):
-    if route == "wheel":
-        assert python("-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT).returncode == 0
-        [package] = tmp_path.glob("*.whl")
-        assert all(name.startswith("stancekit") for name in zipfile.ZipFile(package).namelist())
-    elif subprocess.run(["git", "-C", ROOT, "rev-parse", "HEAD"], capture_output=True, check=False).returncode:
-        pytest.skip("not a git checkout")
-    else:
-        package = f"git+{ROOT.as_uri()}"
-    site = tmp_path / "site"
-    installed = python("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
-    assert installed.returncode == 0, installed.stderr
-    script = "import stancekit.cli.main as cli; assert 'site' in cli.__file__.split('/')[-4]; cli.main()"
-    done = python(
-        "-c", script, "stance", "--text", "I love trams", "--target", "trams", env={"PYTHONPATH": site}, cwd=tmp_path
-    )
-    assert json_lines(done.stdout)[0]["stance_label"] == "favor"
+@pytest.mark.skipif(sys.platform == "win32", reason="the scripts' folder has another name")
+def test_a_wheel_and_a_git_install_run_in_a_fresh_environment_without_pytorch(tmp_path):
+    def run(program, *arguments):
+        done = subprocess.run([fresh / "bin" / program, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def label():
+        return json_lines(run("stancekit", "stance", "--text", "I love trams", "--target", "trams"))[0]["stance_label"]
+
+    fresh = tmp_path / "fresh"
+    venv.create(fresh, with_pip=True)
+    assert python("-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT).returncode == 0
+    [wheel] = tmp_path.glob("*.whl")
+    assert all(name.startswith("stancekit") for name in zipfile.ZipFile(wheel).namelist())
+    run("pip", "install", wheel)
+    assert label() == "favor"
+    assert "torch" not in run("pip", "list")
+    assert sum(path.lstat().st_size for path in fresh.rglob("*") if path.is_file()) < 600_000_000
+    if (ROOT / ".git").exists():
+        run("pip", "install", "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
+        assert label() == "favor"
