@@ -34,6 +34,10 @@ def test_words_keep_marks_emoji_entities_and_links_whole():
     ]
 
 
+def test_each_flag_is_a_word():
+    assert words_of("🇫🇷🇩🇪🇯 a") == ["🇫🇷", "🇩🇪", "🇯", "a"]
+
+
 def test_the_model_reads_entities_decoded_and_quotes_straight():
     assert read("“don’t”").clean == '"don\'t"'
     assert read("fish &amp; chips &amp;gt; all &notanentity; ?a=1&copy=2").clean == (

@@ -18,7 +18,8 @@ _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\0", "''\"\" ")
 # Whole graphemes, so that no word ends between a letter and its accent or inside an emoji. Scripts that are written
 # without spaces have a word for each character.
 _LETTERS = r"(?:(?=[\w--[\p{Han}\p{Hiragana}\p{Katakana}]])\X)+"
-_WORD = regex.compile(rf"(?:(?<!\w)[#@])?{_LETTERS}(?:'{_LETTERS})*|(?=\S)\X", regex.VERSION1)
+_FLAG = r"[\U0001F1E6-\U0001F1FF]{2}"  # Matched apart, because \X takes quadratic time over a long run of flags.
+_WORD = regex.compile(rf"{_FLAG}|(?:(?<!\w)[#@])?{_LETTERS}(?:'{_LETTERS})*|(?=\S)\X", regex.VERSION1)
 
 
 @dataclass(frozen=True)
