@@ -9,7 +9,7 @@ from pathlib import Path
 from stancekit.corpus.columns import with_result_types
 from stancekit.corpus.formats import delimited, json_rows, lines
 from stancekit.corpus.record import RECORD_SUFFIX
-from stancekit.corpus.source import Source
+from stancekit.corpus.source import Source, format_suffix
 from stancekit.corpus.table import ReadOptions, Row, Table, plain
 from stancekit.errors import InputError
 
@@ -36,7 +36,7 @@ def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
 
 def _paths(path: Path) -> list[Path]:
     if path.is_dir():
-        found = [one for one in path.iterdir() if Path(one.name.lower().removesuffix(".gz")).suffix in FORMATS]
+        found = [one for one in path.iterdir() if format_suffix(one) in FORMATS]
     elif not path.exists() and any(mark in str(path) for mark in "*?["):
         found = [Path(one) for one in glob.glob(str(path), recursive=True)]  # noqa: PTH207  It may be absolute.
     else:

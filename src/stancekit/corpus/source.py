@@ -24,13 +24,18 @@ LONGEST_LINE = 64_000_000
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
+def format_suffix(path: Path) -> str:
+    """Return the extension that names a file's format, in lower case and under any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 class Source:
     """The bytes of a path, or of standard input for `-`, unpacked if they are gzip or a zip of one file."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path, self._named_encoding = path, encoding
         self.name = "standard input" if str(path) == "-" else str(path)
-        self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        self.suffix = format_suffix(path)
         self._spool: IO[bytes] | None = None
         if str(path) == "-" or not path.is_file():
             self._spool = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the source.

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from stancekit.corpus.formats import delimited, json_rows
+from stancekit.corpus.source import format_suffix
 from stancekit.corpus.table import Row, Table
 from stancekit.errors import InputError
 
@@ -19,9 +20,8 @@ _TEXT_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 def output_format(out: Path) -> str:
     """Return an output's extension, or refuse a path that cannot be written."""
-    name = out.name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in _TEXT_FORMATS and not name.endswith((".xlsx", ".parquet")):
+    suffix = format_suffix(out)
+    if suffix not in _TEXT_FORMATS and not out.name.lower().endswith((".xlsx", ".parquet")):
         raise InputError(f"{out} names no format. End it in .csv, .tsv, .xlsx, .json, .jsonl or .parquet.")
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is not an ordinary file. Name another output.")

@@ -46,10 +46,11 @@ class CpuRuntime:
             self._embeddings = weight(folder.manifest.embeddings)
         graph.validate_nodes_and_infer_types()
         self.precision = "bf16" if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-        cores = _thread_limit() or core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        limit = _thread_limit()
+        cores = limit or core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
         settings = {
             "INFERENCE_PRECISION_HINT": self.precision,
-            "INFERENCE_NUM_THREADS": _thread_limit(),
+            "INFERENCE_NUM_THREADS": limit,
             "NUM_STREAMS": min(cores, max(2, cores // 4)),
             "ENABLE_CPU_PINNING": False,  # Several processes would otherwise all claim the same cores.
         }

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from stancekit.models.backbone import CHECKPOINT, backbone_file, checkpoint_name
-from stancekit.models.folder import GRAPH, WEIGHTS, Kind, Manifest, ModelFolder, Reference
+from stancekit.models.folder import GRAPH, WEIGHTS, Backbone, Kind, Manifest, ModelFolder, Reference
 from stancekit.models.network import Network
 from stancekit.models.tokens import Splitter
 
@@ -33,6 +33,7 @@ def export(
     # Training rounds the backbone to bf16, so the graph and the reference answer come from a fresh copy.
     network = Network(architecture)
     network.load_state_dict(own, strict=False)
+    unadapted = network.state_dict() | dict(network.named_buffers())
     network.merge().requires_grad_(False)
     splitter = Splitter(architecture)
     ids = torch.as_tensor(splitter.frame().around(splitter.passages([_REFERENCE_TEXT])[0].ids))[None]
@@ -40,7 +41,7 @@ def export(
     table = network.encoder.get_input_embeddings().weight
     embeddings = next(name for name, weight in network.named_parameters() if weight is table)
     needed = [*_write_graph(network, inputs, path / GRAPH), embeddings]
-    own |= _not_in_checkpoint(network, [name for name in needed if name not in own])
+    own |= _not_in_checkpoint(architecture.backbone, {name: unadapted[name] for name in needed if name not in own})
     (path / WEIGHTS).write_bytes(save(own))
     manifest = Manifest(
         kind=kind,
@@ -80,14 +81,13 @@ def _write_graph(network: Network, inputs: tuple[Tensor, Tensor], path: Path) ->
     return [value.name for value in model.graph.input[2:]]
 
 
-def _not_in_checkpoint(network: Network, names: list[str]) -> dict[str, Tensor]:
+def _not_in_checkpoint(backbone: Backbone, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Return the weights that the CPU runtime could not take from the backbone's file, such as those in bf16."""
-    unadapted = Network(network.architecture).state_dict(keep_vars=True) | dict(network.named_buffers())
-    with safe_open(backbone_file(network.architecture.backbone, CHECKPOINT), "pt") as checkpoint:
+    with safe_open(backbone_file(backbone, CHECKPOINT), "pt") as checkpoint:
         stored = set(checkpoint.keys())
 
         def readable(name: str) -> bool:
             source = checkpoint_name(name, stored)
             return source is not None and checkpoint.get_slice(source).get_dtype() != "BF16"
 
-        return {name: unadapted[name].detach().clone() for name in names if not readable(name)}
+        return {name: weight.clone() for name, weight in weights.items() if not readable(name)}
