@@ -10,6 +10,7 @@ from stancekit import Span, StanceResult
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples" / "posts.csv"
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Keywords:

@@ -20,7 +20,7 @@ texts = st.lists(st.sampled_from(PARTS), max_size=25).map("".join) | st.text(max
 
 @pytest.fixture(scope="module")
 def splitter():
-    return Splitter(ModelFolder.find("stance", "stance").manifest.architecture)
+    return Splitter(ModelFolder.find("stance", "stance").manifest.backbone, 256)
 
 
 def words_of(text):

@@ -2,10 +2,12 @@
 
 from stancekit.detectors import SpanFinder, StanceDetector
 from stancekit.errors import InputError, ModelError, StancekitError
-from stancekit.results import Pair, Results, Span, SpanResult, StanceResult
+from stancekit.llm import LLM
+from stancekit.results import Pair, Results, Span, SpanResult, StanceResult, Step
 
 __version__ = "0.1.0"
 __all__ = [
+    "LLM",
     "InputError",
     "ModelError",
     "Pair",
@@ -16,4 +18,5 @@ __all__ = [
     "StanceDetector",
     "StanceResult",
     "StancekitError",
+    "Step",
 ]

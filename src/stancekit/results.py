@@ -43,10 +43,31 @@ class Pair:
 
 
 @dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a part of a row's work has no result, and whether another try could give one."""
+
+    error: str
+    retryable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One step of an LLM's reasoning."""
+
+    name: str
+    text: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the step as output files hold it."""
+        return {"name": self.name, "text": self.text}
+
+
+@dataclass(frozen=True, slots=True)
 class StanceResult:
     """Where one text's author stands on one target.
 
-    With an `error` there is no label, and `retryable` says whether another try could give one.
+    With an `error` there is no label, and `retryable` says whether another try could give one. Only a chain has
+    `steps`, and only a cascade of two methods says which one a row was `answered_by`.
     """
 
     text: str | None
@@ -57,6 +78,8 @@ class StanceResult:
     rationale: str | None = None
     error: str | None = None
     retryable: bool = False
+    steps: tuple[Step, ...] | None = None
+    answered_by: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the columns that this result adds to its row."""
@@ -66,6 +89,7 @@ class StanceResult:
             **{f"stance_p_{label}": self.probabilities[label] if self.probabilities else None for label in LABELS},
             "stance_evidence": _dicts(self.evidence),
             "stance_rationale": self.rationale,
+            **_present(stance_steps=_dicts(self.steps), stance_answered_by=self.answered_by),
             "stance_error": self.error,
         }
 
@@ -79,7 +103,8 @@ class StanceResult:
 class SpanResult:
     """One text's spans for one task. `score` is the probability that it has any.
 
-    With an `error` the spans are None, and `retryable` says whether another try could give them.
+    With an `error` the spans are None, and `retryable` says whether another try could give them. Only an LLM has a
+    `rationale`, and a count of the quotes that were `dropped` because the text does not hold them.
     """
 
     text: str | None
@@ -89,10 +114,13 @@ class SpanResult:
     pairs: tuple[Pair, ...] | None = None
     error: str | None = None
     retryable: bool = False
+    rationale: str | None = None
+    dropped: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the columns that this result adds to its row."""
-        cells = {"spans": _dicts(self.spans), "score": self.score, "pairs": _dicts(self.pairs), "error": self.error}
+        cells: dict[str, Any] = {"spans": _dicts(self.spans), "score": self.score, "pairs": _dicts(self.pairs)}
+        cells |= _present(rationale=self.rationale, dropped=self.dropped) | {"error": self.error}
         return {f"{self.task}_{name}": value for name, value in cells.items()}
 
     def _repr_html_(self) -> str:
@@ -147,5 +175,18 @@ class Results(Sequence[Result]):
         return shown + (f"<p>and {len(self) - _NOTEBOOK_ROWS:,} more</p>" if len(self) > _NOTEBOOK_ROWS else "")
 
 
-def _dicts(items: Sequence[Span | Pair] | None) -> list[dict[str, Any]] | None:
+def rounded_shares(shares: Iterable[float]) -> tuple[Label, dict[Label, float]]:
+    """Return the likeliest label, and the three probabilities rounded so that they still sum to 1."""
+    exact = dict(zip(LABELS, shares, strict=True))
+    label = max(LABELS, key=exact.__getitem__)
+    by_label = {one: round(share, 6) for one, share in exact.items()}
+    by_label[label] = round(1 - sum(share for other, share in by_label.items() if other != label), 6)
+    return label, by_label
+
+
+def _present(**cells: Any) -> dict[str, Any]:
+    return {name: value for name, value in cells.items() if value is not None}
+
+
+def _dicts(items: Sequence[Span | Pair | Step] | None) -> list[dict[str, Any]] | None:
     return None if items is None else [item.to_dict() for item in items]

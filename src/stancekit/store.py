@@ -50,22 +50,25 @@ class Workspace:
 
 
 class Store:
-    """Results by method, text and target. Without a path, it lives in a temporary file that has no name."""
+    """Results by method, text and target. Without a path, it lives in a temporary file that has no name.
 
-    def __init__(self, path: Path | None = None) -> None:
+    Several processes may use a `shared` one at once.
+    """
+
+    def __init__(self, path: Path | None = None, *, shared: bool = False) -> None:
         self._path = path
         with self._explained():
-            self._database = sqlite3.connect(path or "")
+            self._database = sqlite3.connect(path or "", timeout=60)
             self._database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "PRAGMA wal_autocheckpoint = 10000;"
+                ("" if shared else "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;")
+                + "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000;"
                 "CREATE TABLE IF NOT EXISTS results_1 (key BLOB NOT NULL UNIQUE, value TEXT NOT NULL)"
             )
 
     @staticmethod
-    def key(fingerprint: str, text: object, target: object) -> bytes:
+    def key(fingerprint: str, *question: object) -> bytes:
         """Return the key of one question to one method."""
-        return hashlib.blake2b(ascii((fingerprint, text, target)).encode(), digest_size=16).digest()
+        return hashlib.blake2b(ascii((fingerprint, *question)).encode(), digest_size=16).digest()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
         """Return the stored results among these keys."""

@@ -3,12 +3,13 @@
 import argparse
 import io
 import sys
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stancekit.cli import options
+from stancekit.cli import methods, options
 from stancekit.cli.terminal import progress_bar, say
 from stancekit.cli.view import show_rows, show_summary
 from stancekit.corpus.columns import STANCE_COLUMNS
@@ -30,11 +31,13 @@ def add_commands(commands: Any) -> None:
         "--target", nargs="+", action="extend", metavar="T", help="things, people or claims, each quoted"
     )
     targets.add_argument("--target-column", metavar="C", help="the column with each row's own target")
+    options.add_context(stance)
+    stance.add_argument("--labels", metavar="MAP", help="what the labels of --examples mean: 0=against,1=favor,2=none")
     stance.set_defaults(run=_stance)
     spans = options.add_command(commands, "spans", "Mark toxic, offensive, aspect or claim spans.")
     spans.add_argument("--task", nargs="+", action="extend", help=options.TASKS)
     options.add_threshold(spans)
-    spans.set_defaults(run=_spans)
+    spans.set_defaults(run=_spans, context_column=None)
     for parser in (stance, spans):
         parser.add_argument("file", nargs="?", metavar="FILE", help="a table, a text file, a folder, a pattern, or -")
         parser.add_argument("--text", action="append", help="a text to label, in place of FILE")
@@ -43,16 +46,18 @@ def add_commands(commands: Any) -> None:
         parser.add_argument(
             "--ray", nargs="?", const="local", metavar="ADDRESS", help="run on Ray, local or at ADDRESS"
         )
-        options.add_model(parser)
         options.add_device(parser)
         options.add_reading(parser)
+        methods.add_method(parser, "stance" if parser is stance else "spans")
 
 
 def _stance(arguments: argparse.Namespace) -> int:
     table = _table(arguments, arguments.target, arguments.target_column)
     plan = _plan(arguments, table, arguments.target, arguments.target_column)
     plan.added([STANCE_COLUMNS])
-    return _run(arguments, plan, [StanceDetector.load(arguments.model, device=arguments.device)])
+    lone = arguments.target[0] if arguments.target and len(arguments.target) == 1 else None
+    targets = arguments.target or (question.target for _, question in plan.questions())
+    return _run(arguments, plan, [methods.stance_detector(arguments, targets, lone)])
 
 
 def _spans(arguments: argparse.Namespace) -> int:
@@ -63,8 +68,7 @@ def _spans(arguments: argparse.Namespace) -> int:
     if len(tasks) > 1 and arguments.model:
         raise InputError(f"There are {len(tasks)} tasks and one --model. Give the model's folder as one of the tasks.")
     plan = _plan(arguments, table, None, None)
-    load = partial(SpanFinder.load, model=arguments.model, threshold=arguments.threshold, device=arguments.device)
-    return _run(arguments, plan, [load(task) for task in tasks])
+    return _run(arguments, plan, methods.span_finders(arguments, tasks))
 
 
 def _table(arguments: argparse.Namespace, listed: list[str] | None, target_column: str | None) -> Table:
@@ -81,12 +85,12 @@ def _table(arguments: argparse.Namespace, listed: list[str] | None, target_colum
         raise InputError('Give either FILE (- for standard input) or --text "...".')
     if file is None:
         return Table.of_texts(arguments.text)
-    named = [name for name in (arguments.text_column, target_column) if name]
+    named = [name for name in (arguments.text_column, target_column, arguments.context_column) if name]
     return read_table(file, ReadOptions(arguments.format, arguments.encoding, arguments.sheet, named))
 
 
 def _plan(arguments: argparse.Namespace, table: Table, targets: list[str] | None, target_column: str | None) -> Plan:
-    plan = make_plan(table, arguments.text_column, targets, target_column, arguments.prefix)
+    plan = make_plan(table, arguments.text_column, targets, target_column, arguments.prefix, arguments.context_column)
     if arguments.output:
         check_output(arguments.output, plan)
     return plan
@@ -94,10 +98,12 @@ def _plan(arguments: argparse.Namespace, table: Table, targets: list[str] | None
 
 def _run(arguments: argparse.Namespace, plan: Plan, detectors: Sequence[StanceDetector | SpanFinder]) -> int:
     viewing = arguments.output is None and sys.stdout.isatty()
-    with executor_for(arguments.ray) as executor, progress_bar(hidden=viewing) as bar:
+    with executor_for(None if arguments.dry_run else arguments.ray) as executor, progress_bar(hidden=viewing) as bar:
         advance = partial(bar.advance, bar.add_task("Labelling", total=plan.count))
         run = Run(plan, [Labeller(detector) for detector in detectors], executor, advance)
-        if arguments.output:
+        if arguments.dry_run:
+            deque(run.stream(), maxlen=0)
+        elif arguments.output:
             run.save(arguments.output)
         elif viewing:
             for rows in run.stream():
@@ -107,6 +113,9 @@ def _run(arguments: argparse.Namespace, plan: Plan, detectors: Sequence[StanceDe
                 sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
             write_lines(sys.stdout, run.stream())
     say(*run.summary.notes)
+    methods.show_usage(detector.asker for detector in detectors)
+    if arguments.dry_run:
+        return 0
     show_summary(run.summary, stance=isinstance(detectors[0], StanceDetector))
     if arguments.output:
         say(f"Wrote {run.summary.rows:,} rows to {arguments.output}.")

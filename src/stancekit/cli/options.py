@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from stancekit.cli.terminal import say
-from stancekit.corpus.examples import Labelled, SpanExample, StanceExample
 from stancekit.corpus.span_benchmarks import TBO_SPLITS
 from stancekit.corpus.span_labels import read_span_labels
 from stancekit.corpus.stance_labels import read_stance_labels
 from stancekit.errors import InputError
+from stancekit.examples import Labelled, SpanExample, StanceExample
 from stancekit.spans.task import BUILT_IN, Task
 
 TASKS = f"{', '.join(BUILT_IN)}, or a TOML file"
@@ -30,16 +30,14 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--format", metavar="NAME", help="csv, tsv, xlsx, json, jsonl, parquet or txt")
 
 
-def add_model(parser: Any) -> None:
-    """Add the choice of a model."""
-    parser.add_argument(
-        "--model", metavar="FOLDER", help="a folder from `stancekit train` (default: the shipped model)"
-    )
-
-
 def add_device(parser: argparse.ArgumentParser) -> None:
     """Add the choice of a device."""
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: a GPU if usable")
+
+
+def add_context(parser: argparse.ArgumentParser) -> None:
+    """Add the column of parent posts."""
+    parser.add_argument("--context-column", metavar="C", help="for an LLM, the post that each text replies to")
 
 
 def add_threshold(parser: argparse.ArgumentParser) -> None:
@@ -66,19 +64,25 @@ def add_span_labels(parser: argparse.ArgumentParser, split: str) -> None:
     add_reading(parser)
 
 
-def stance_labels(path: Path, arguments: argparse.Namespace) -> Labelled[StanceExample]:
-    """Read a stance file, and say how."""
+def label_map(arguments: argparse.Namespace) -> dict[str, str]:
+    """Return what `--labels` says."""
     entries = [entry.partition("=") for entry in arguments.labels.split(",")] if arguments.labels else []
     if not all(sign for _, sign, _ in entries):
         raise InputError(f"--labels is {arguments.labels!r}. Write it as 0=against,1=favor,2=none.")
-    data = read_stance_labels(
-        path,
-        label_column=arguments.label_column,
-        target_column=arguments.target_column,
-        target=arguments.target,
-        labels={value: label for value, _, label in entries},
-        **_reading(arguments),
-    )
+    return {value: label for value, _, label in entries}
+
+
+def stance_reading(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the options for reading a stance file."""
+    named = {
+        name: getattr(arguments, name, None) for name in ("label_column", "target_column", "context_column", "target")
+    }
+    return {"labels": label_map(arguments), **named, **_reading(arguments)}
+
+
+def stance_labels(path: Path, arguments: argparse.Namespace) -> Labelled[StanceExample]:
+    """Read a stance file, and say how."""
+    data = read_stance_labels(path, **stance_reading(arguments))
     say(*data.notes)
     return data
 

@@ -2,18 +2,37 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress, TaskID
 
-from stancekit.cli import options
+from stancekit import training
+from stancekit.cli import methods, options
 from stancekit.cli.terminal import progress_bar, say
+from stancekit.corpus.notes import read_target_notes
+from stancekit.errors import InputError
+from stancekit.examples import SpanExample, StanceExample
 from stancekit.spans.task import Task
-from stancekit.training.settings import Monitor, TrainingSettings
+from stancekit.training.settings import LogicLosses, Monitor, TrainingSettings
+
+_LOSSES = ("stance", "target", "unlikelihood", "short", "long")
+_SETTINGS = {
+    "epochs": (int, "passes over the rows"),
+    "learning_rate": (float, "the peak learning rate"),
+    "warm_up": (float, "the share of steps before that peak"),
+    "batch_tokens": (int, "the most tokens in a batch"),
+    "batch_rows": (int, "the rows in a batch, in place of that"),
+    "batches_per_step": (int, "batches whose gradients make one step"),
+    "rank": (int, "the rank of a new adapter; 0 tunes all of LOGIC"),
+    "alpha": (float, "for LOGIC or an LLM, LoRA's alpha"),
+    "dropout": (float, "for LOGIC or an LLM, the adapter's dropout"),
+    "frozen_layers": (int, "an encoder's lower layers that a new adapter leaves alone"),
+    "dev_share": (float, "the share of texts held out"),
+    "seed": (int, "for the split, the order and new weights"),
+}
 
 
 def add_commands(commands: Any) -> None:
@@ -22,39 +41,108 @@ def add_commands(commands: Any) -> None:
     kinds = train.add_subparsers(title="kinds", metavar="KIND", required=True)
     stance = options.add_command(kinds, "stance", "Fit a stance model to a labelled file.")
     options.add_stance_labels(stance)
+    options.add_context(stance)
     stance.set_defaults(run=_stance)
-    spans = options.add_command(kinds, "spans", "Fit a tagger to annotated texts.")
+    spans = options.add_command(kinds, "spans", "Fit a tagger, or an LLM, to annotated texts.")
     options.add_span_labels(spans, "train")
     spans.set_defaults(run=_spans)
-    for parser in (stance, spans):
+    for kind, parser in (("stance", stance), ("spans", spans)):
         parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the new model folder")
         parser.add_argument("--dev", type=Path, metavar="FILE", help="rows to score on (default: a share of FILE)")
         add_settings(parser)
+        methods.add_asking(methods.add_llm(parser), kind, "; without it, logic" * (kind == "stance"))
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    """Add the options of `TrainingSettings`."""
-    group = parser.add_argument_group("training")
-    group.add_argument("--base", metavar="NAME", help="a model folder or a hub encoder (default: the shipped model)")
-    for name, kind, meaning in (
-        ("epochs", int, "passes over the rows"),
-        ("learning_rate", float, "the peak learning rate"),
-        ("batch_tokens", int, "the most tokens in a batch; a step has two"),
-        ("rank", int, "the rank of a new adapter"),
-        ("frozen_layers", int, "lower layers that a new adapter leaves alone"),
-        ("dev_share", float, "the share of texts held out"),
-        ("seed", int, "for the split, the order and new weights"),
-    ):
-        default = getattr(TrainingSettings, name)
-        group.add_argument(
-            f"--{name.replace('_', '-')}", type=kind, default=default, metavar="N", help=f"{meaning} ({default})"
-        )
+    """Add the options of `TrainingSettings` and, for stance, those of LOGIC."""
+    group = parser.add_argument_group("training (docs/training.md has the defaults)")
+    group.add_argument("--base", metavar="NAME", help="a model folder or a hub model (default: the method's own)")
+    group.add_argument(
+        "--preset", choices=("lora", "paper"), help="for LOGIC or an LLM: ours (default), or the paper's"
+    )
+    for name, (kind, meaning) in _SETTINGS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=meaning)
     options.add_device(parser)
+    if parser.prog.endswith("stance"):
+        group = parser.add_argument_group("training with --method logic")
+        group.add_argument("--knowledge", metavar="FILE", help="a text for each target, none, or teacher (default)")
+        for name in _LOSSES:
+            meaning = f"the weight of this loss; 0 switches it off ({getattr(LogicLosses, name):g})"
+            group.add_argument(f"--{name}-weight", type=float, metavar="W", help=meaning)
 
 
-def settings_of(arguments: argparse.Namespace) -> TrainingSettings:
-    """Return the settings that the options give."""
-    return TrainingSettings(**{field.name: getattr(arguments, field.name) for field in fields(TrainingSettings)})
+def fit_stance(
+    arguments: argparse.Namespace,
+    examples: Sequence[StanceExample],
+    dev: Sequence[StanceExample] | None,
+    out: Path,
+    evidence_trials: int | None = None,
+) -> None:
+    """Train the stance method that the options name."""
+    weights = {name: weight for name in _LOSSES if (weight := getattr(arguments, f"{name}_weight")) is not None}
+    if arguments.method != "logic" and (weights or arguments.knowledge):
+        raise InputError("--knowledge and the losses' weights are LOGIC's. Give --method logic, or leave them out.")
+    with shown_monitor() as monitor:
+        common: dict[str, Any] = {"dev": dev, "monitor": monitor}
+        if arguments.method == "logic":
+            if arguments.llm:
+                raise InputError("LOGIC learns from a file, not from an LLM. Run `stancekit teach` with --llm first.")
+            _refuse_llm_options(arguments, "method", "precision")
+            source = arguments.knowledge or "teacher"
+            knowledge = None if source == "teacher" else {} if source == "none" else read_target_notes(source)
+            losses = LogicLosses(**weights, per_token=arguments.preset != "paper")
+            settings = _settings(arguments, "logic-lora", "logic-paper")
+            training.train_logic(examples, out, knowledge=knowledge, losses=losses, settings=settings, **common)
+        elif arguments.llm:
+            common |= {"prompts": arguments.prompts, "settings": _settings(arguments, "llm-lora", "chain-paper")}
+            describe = methods.definitions(arguments, (example.target for example in examples))
+            llm, method = methods.llm_of(arguments) or "", arguments.method or "chain"
+            training.tune_stance(examples, llm, out, method=method, describe=describe, **common)
+        else:
+            _refuse_llm_options(arguments)
+            training.train_stance(
+                examples, out, settings=_settings(arguments), evidence_trials=evidence_trials, **common
+            )
+
+
+def fit_spans(
+    arguments: argparse.Namespace,
+    task: Task,
+    examples: Sequence[SpanExample],
+    dev: Sequence[SpanExample] | None,
+    out: Path,
+) -> None:
+    """Train the span method that the options name."""
+    with shown_monitor() as monitor:
+        if not arguments.llm:
+            _refuse_llm_options(arguments)
+            training.train_spans(examples, task, out, dev=dev, settings=_settings(arguments), monitor=monitor)
+        elif arguments.method not in (None, "direct"):
+            raise InputError(f"The rows have no reasoning to tune {arguments.method} on. Use the method direct.")
+        else:
+            asking = {"prompts": arguments.prompts, "apart": arguments.apart}
+            llm, settings = methods.llm_of(arguments) or "", _settings(arguments, "llm-lora", "spans-paper")
+            training.tune_spans(examples, task, llm, out, dev=dev, settings=settings, monitor=monitor, **asking)
+
+
+def _settings(arguments: argparse.Namespace, ours: str | None = None, papers: str | None = None) -> TrainingSettings:
+    given = {name: value for name in (*_SETTINGS, "base", "device") if (value := getattr(arguments, name)) is not None}
+    given |= {} if arguments.precision == "auto" else {"precision": arguments.precision}
+    if arguments.llm and arguments.base:
+        raise InputError("There are both --base and --llm. The LLM is the base: leave out --base.")
+    preset = papers if arguments.preset == "paper" else ours
+    return TrainingSettings.preset(preset, **given) if preset else TrainingSettings(**given)
+
+
+def _refuse_llm_options(arguments: argparse.Namespace, *allowed: str) -> None:
+    names = ["method", "base_url", "load_4bit", "several_gpus", "prompts", "describe", "apart", "context_column"]
+    names += [] if allowed else ["preset", "alpha", "dropout"]
+    given = [name for name in names if getattr(arguments, name, None)] + ["precision"] * (arguments.precision != "auto")
+    if unused := [name for name in given if name not in allowed]:
+        raise InputError(
+            f"--{unused[0].replace('_', '-')} means nothing to the model being trained. "
+            "Give --llm NAME or --method logic, or leave it out."
+        )
 
 
 class _Shown(Monitor):
@@ -83,23 +171,17 @@ def shown_monitor() -> Iterator[Monitor]:
 
 
 def _stance(arguments: argparse.Namespace) -> int:
-    settings, data = settings_of(arguments), options.stance_labels(arguments.file, arguments)
+    data = options.stance_labels(arguments.file, arguments)
     dev = options.stance_labels(arguments.dev, arguments).examples if arguments.dev else None
-    from stancekit.training import train_stance
-
-    with shown_monitor() as monitor:
-        train_stance(data.examples, arguments.output, dev=dev, settings=settings, monitor=monitor)
+    fit_stance(arguments, data.examples, dev, arguments.output)
     say(f"Saved. Use it with: stancekit stance FILE --target T --model {arguments.output}")
     return 0
 
 
 def _spans(arguments: argparse.Namespace) -> int:
-    settings, task = settings_of(arguments), Task.load(arguments.task)
+    task = Task.load(arguments.task)
     data = options.span_labels(arguments.file, task, arguments.split, arguments)
     dev = options.span_labels(arguments.dev, task, "dev", arguments).examples if arguments.dev else None
-    from stancekit.training import train_spans
-
-    with shown_monitor() as monitor:
-        train_spans(data.examples, task, arguments.output, dev=dev, settings=settings, monitor=monitor)
+    fit_spans(arguments, task, data.examples, dev, arguments.output)
     say(f"Saved. Use it with: stancekit spans FILE --model {arguments.output}")
     return 0

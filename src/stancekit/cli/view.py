@@ -41,7 +41,12 @@ def show_summary(summary: Summary, *, stance: bool) -> None:
     console(stderr=True).print(grid(["target" if stance else "task", *outcomes], lines))
     if len(groups) > _MOST_LINES:
         say(f"and {len(groups) - _MOST_LINES:,} more targets")
-    say(*(f"{count:,} without a result: {error}" for error, count in summary.errors.most_common(8)), style="yellow")
+    show_failures(summary, "without a result")
+
+
+def show_failures(summary: Summary, which: str) -> None:
+    """Print the commonest errors, and how many rows a rerun may mend."""
+    say(*(f"{count:,} {which}: {error}" for error, count in summary.errors.most_common(8)), style="yellow")
     if summary.failed:
         say(f"{summary.failed:,} of {summary.rows:,} rows failed. Run this again to retry them.", style="red")
 
@@ -53,7 +58,12 @@ def _stance(text: str, row: Row, name: str) -> Text:
     share = row[f"{name}_p_{label}"]
     verdict = label.upper() + ("" if share is None else f" {share:.0%}")
     marked = _marked(text, row[f"{name}_evidence"] or (), named=False)
-    return Text.assemble((verdict, f"bold {_COLOURS[label]}"), "  ", (target, "dim"), "\n", marked)
+    target += f" ({row[f'{name}_answered_by']})" if row.get(f"{name}_answered_by") else ""
+    view = Text.assemble((verdict, f"bold {_COLOURS[label]}"), "  ", (target, "dim"), "\n", marked)
+    steps = [f"{step['name']}: {step['text']}" for step in (row.get(f"{name}_steps") or ())[:-1]]
+    for line in filter(None, steps or [row[f"{name}_rationale"]]):
+        view.append("\n  " + shown(line), "dim")
+    return view
 
 
 def _spans(text: str, row: Row, name: str) -> Text:

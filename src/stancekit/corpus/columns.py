@@ -1,7 +1,7 @@
 """The columns that a run adds, and giving them their types back when an output is read again."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,18 @@ STANCE_COLUMNS = {
 }
 
 
+TEACH_COLUMNS = {
+    f"teach_{name}": "string" for name in ("target", "label", "labelled_by", "knowledge", "short", "long", "error")
+}
+EXTRAS = {"steps": "steps", "answered_by": "string", "rationale": "string", "dropped": "count"}
+
+
+def with_extras(columns: Mapping[str, str], extras: Iterable[str]) -> dict[str, str]:
+    """Put the columns that only some methods have before the error, which is always last."""
+    *first, (error, kind) = columns.items()
+    return {**dict(first), **{error.removesuffix("error") + name: EXTRAS[name] for name in extras}, error: kind}
+
+
 def span_columns(task: str, *, polarity: bool) -> dict[str, str]:
     """Return a task's columns and their types."""
     return {
@@ -34,7 +46,8 @@ def result_columns(columns: Sequence[str]) -> dict[str, str]:
     prefixes = [name.removesuffix("stance_label") for name in columns if name.endswith("stance_label")]
     sets = [{prefix + name: kind for name, kind in STANCE_COLUMNS.items()} for prefix in prefixes]
     sets += [span_columns(name.removesuffix("_spans"), polarity=False) for name in columns if name.endswith("_spans")]
-    return {name: kind for found in sets if found.keys() <= set(columns) for name, kind in found.items()}
+    whole = [with_extras(found, EXTRAS) for found in sets if found.keys() <= set(columns)]
+    return {name: kind for found in whole for name, kind in found.items() if name in columns}
 
 
 def with_result_types(table: Table) -> Table:
@@ -48,7 +61,7 @@ def with_result_types(table: Table) -> Table:
         for number, row in enumerate(table.rows(), 1):
             try:
                 yield row | {name: _restore(row.get(name), kind) for name, kind in kinds.items()}
-            except (ValueError, RecursionError):
+            except (ValueError, OverflowError, RecursionError):
                 raise InputError(
                     f"Row {number:,} of {table.name} has an earlier result that is no longer a number or a JSON list. "
                     "Use the output as it was written, or delete its result columns."
@@ -64,8 +77,9 @@ def _restore(value: Any, kind: str) -> Any:
         return None
     if kind == "string":
         return value
-    if kind == "number":  # A spreadsheet set to German or French saves 0.5 as 0,5.
-        return float(str(value).replace(",", "."))
+    if kind in ("number", "count"):  # A spreadsheet set to German or French saves 0.5 as 0,5.
+        number = float(str(value).replace(",", "."))
+        return number if kind == "number" else round(number)
     restored = json.loads(value) if isinstance(value, str) else value
     if not isinstance(restored, list) or not all(isinstance(item, dict) for item in restored):
         raise ValueError(kind)

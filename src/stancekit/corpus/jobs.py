@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-from stancekit.corpus.columns import STANCE_COLUMNS, span_columns
+from stancekit.corpus.columns import STANCE_COLUMNS, span_columns, with_extras
 from stancekit.corpus.table import Column, Row, Table, plain
 from stancekit.detectors import SpanFinder, StanceDetector
 from stancekit.errors import InputError
@@ -16,10 +16,12 @@ from stancekit.screening import as_text
 
 
 class Question(NamedTuple):
-    """What a result depends on, besides its method."""
+    """What a result depends on, besides its method. Only a teacher is told the `label`."""
 
     text: str | None
     target: str | None
+    context: str | None = None
+    label: str | None = None
 
 
 class Answer(NamedTuple):
@@ -39,25 +41,31 @@ class Labeller:
     def columns(self) -> dict[str, str]:
         """The columns that it adds, and their types."""
         if isinstance(self.detector, StanceDetector):
-            return STANCE_COLUMNS
+            return with_extras(STANCE_COLUMNS, self.detector.extras)
         task = self.detector.task
-        return span_columns(task.name, polarity=any(label.polarities for label in task.labels.values()))
+        columns = span_columns(task.name, polarity=any(label.polarities for label in task.labels.values()))
+        return with_extras(columns, self.detector.extras)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """All that its answers depend on."""
+        return self.detector.description
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that its answers depend on, beyond rounding."""
-        identity = [version("stancekit"), self.detector.description | {"precision": None}, self.columns]
+        identity = [version("stancekit"), _without_precision(self.description), self.columns]
         return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         """Compute results."""
-        texts = [question.text for question in questions]
+        texts, targets, contexts, _ = zip(*questions, strict=True)
         results = (
-            self.detector.predict(texts, [question.target for question in questions])
+            self.detector.predict(texts, targets, contexts=contexts if any(contexts) else None)
             if isinstance(self.detector, StanceDetector)
             else self.detector.predict(texts)
         )
-        return [Answer(list(result.to_dict().values()), result.retryable) for result in results]
+        return [Answer(list(map(result.to_dict().get, self.columns)), result.retryable) for result in results]
 
     def outcome(self, cells: Sequence[Any]) -> tuple[str, str]:
         """Return the target or task, and the label or other outcome, under which a summary counts a result."""
@@ -74,6 +82,7 @@ class Plan:
     text: Column
     targets: Sequence[str | None] | Column = (None,)
     prefix: str = ""
+    context: Column | None = None
 
     @property
     def count(self) -> int:
@@ -83,9 +92,9 @@ class Plan:
     def questions(self) -> Iterator[tuple[Row, Question]]:
         """Yield each output row's input row and question, in order."""
         for row in self.table.rows():
-            text = as_text(self.text.of(row))
+            text, context = as_text(self.text.of(row)), self.context and as_text(self.context.of(row))
             for target in [as_text(self.targets.of(row))] if isinstance(self.targets, Column) else self.targets:
-                yield row, Question(text, target)
+                yield row, Question(text, target, context or None)
 
     def added(self, columns: Sequence[dict[str, str]]) -> dict[str, str]:
         """Return the added columns under the prefix, or refuse one whose name is taken."""
@@ -110,4 +119,11 @@ class Plan:
             "target_column": str(self.targets) if by_row else None,
             "targets": None if isinstance(self.targets, Column) else [one for one in self.targets if one] or None,
             "prefix": self.prefix,
+            **({"context_column": str(self.context)} if self.context else {}),
         }
+
+
+def _without_precision(description: Any) -> Any:
+    if not isinstance(description, dict):
+        return description
+    return {name: _without_precision(value) for name, value in description.items() if name != "precision"}

@@ -12,8 +12,9 @@ from stancekit.corpus.jobs import Answer, Labeller, Plan, Question
 from stancekit.corpus.record import as_record, earlier_runs, record_path
 from stancekit.corpus.table import Row
 from stancekit.corpus.writing import output_format, plan_writer, publish
-from stancekit.detectors import chunks
+from stancekit.detectors import StanceDetector, chunks
 from stancekit.errors import InputError, StancekitError
+from stancekit.examples import text_digest
 from stancekit.store import Store, Workspace
 
 Batch = tuple[int, list[Question]]  # a labeller's number, and what to ask it
@@ -77,6 +78,11 @@ class Run:
         self.added = plan.added([labeller.columns for labeller in labellers])
         self.summary = Summary(notes=plan.table.notes)
         self._executor, self._progress = executor or InProcess(), progress
+        self._seen = frozenset[str]().union(*(labeller.detector.seen for labeller in labellers))
+        self._met: set[str] = set()
+        for labeller in labellers:
+            if plan.context and isinstance(labeller.detector, StanceDetector):
+                labeller.detector.require_context()
 
     def stream(self) -> Iterator[list[Row]]:
         """Yield the output rows in chunks, and keep nothing on disk."""
@@ -108,18 +114,22 @@ class Run:
 
     def _describe(self) -> dict[str, Any]:
         return {
-            "methods": [labeller.detector.description for labeller in self.labellers],
+            "methods": [labeller.description for labeller in self.labellers],
             "settings": self.plan.describe(),
             "columns": list(self.added),
             "input_rows": self.plan.table.count,
             "output_rows": self.summary.rows,
             "counts": self.summary.counts,
             "rows_to_retry": self.summary.failed,
+            **({"trained_on": sorted(self._met)} if self._met else {}),
         }
 
     def _chunks(self, store: Store) -> Iterator[list[Row]]:
-        cut = chunks(self.plan.questions(), lambda item: item[1].text)
+        most = min(labeller.detector.chunk for labeller in self.labellers)
+        cut = chunks(self.plan.questions(), lambda item: item[1].text, most)
         while wave := list(islice(cut, self._executor.wave)):
+            if self._seen:
+                self._met |= self._seen & {text_digest(one.text) for chunk in wave for _, one in chunk if one.text}
             keys = [
                 [[Store.key(labeller.fingerprint, *question) for _, question in chunk] for labeller in self.labellers]
                 for chunk in wave

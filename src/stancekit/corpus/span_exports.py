@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from stancekit.corpus.examples import SpanExample
 from stancekit.corpus.table import Row, Table, listing, plain
 from stancekit.errors import InputError
+from stancekit.examples import SpanExample
 from stancekit.results import Pair, Span
 from stancekit.spans.grounding import Grounder
 from stancekit.spans.task import Task

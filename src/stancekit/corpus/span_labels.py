@@ -5,11 +5,11 @@ from itertools import islice
 from pathlib import Path
 
 from stancekit.corpus import span_benchmarks
-from stancekit.corpus.examples import Labelled, SpanExample
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.span_exports import Annotation, add_offsets, add_quotes, explained, offset_columns
 from stancekit.corpus.table import ReadOptions, Row, Table, listing, plain, skipped
 from stancekit.errors import InputError
+from stancekit.examples import Labelled, SpanExample
 from stancekit.screening import as_text
 from stancekit.spans.task import Task
 

@@ -83,14 +83,15 @@ class Table:
             raise self._unclear(found, what, option)
         return Column((found[0],))
 
-    def text_column(self, name: str | None = None) -> Column:
+    def text_column(self, name: str | None = None, besides: Column | None = None) -> Column:
         """Find the named column, or else the only one that has a text's name, or else the only one full of prose."""
         if name is not None:
             return self.column(name)
-        found = [column for column in self.columns if plain(column) in TEXT_NAMES]
+        columns = [column for column in self.columns if Column((column,)) != besides]
+        found = [column for column in columns if plain(column) in TEXT_NAMES]
         if not found:
             sample = list(islice(self.rows(), 200))
-            found = [column for column in self.columns if is_prose([row.get(column) for row in sample])]
+            found = [column for column in columns if is_prose([row.get(column) for row in sample])]
             # A long heading is likely a text itself, in a file without a header.
             if len(found) == 1 and len(found[0].split()) > 3:
                 found = []

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stancekit.corpus.examples import Example, text_key
 from stancekit.errors import InputError, require_extra
 from stancekit.evaluation.outcome import Evaluation
+from stancekit.examples import Example, text_key
 
 _PLOTTED = ("macro-F1", "F_avg, pooled", "token F1", "span F1", "pair F1")
 

@@ -1,7 +1,7 @@
 """What an evaluation gives back, and saving it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -9,14 +9,19 @@ from typing import Any
 
 from stancekit.corpus.formats.values import as_json
 from stancekit.corpus.table import Row
-from stancekit.metrics.intervals import RESAMPLES, Estimate
+from stancekit.metrics.intervals import RESAMPLES, Estimate, Measure
 
 FORMAT = 1
+MISTAKES = "Mistakes by kind (model-labelled)"
+COMPARISON = "This run minus the other"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores from 0 to 1 with their 95% intervals. Each of `tables` maps a row's name to its cells by column."""
+    """Scores from 0 to 1 with their 95% intervals. Each of `tables` maps a row's name to its cells by column.
+
+    For a comparison, `scorer` takes the `results` of two runs, one after the other, and scores them on the gold.
+    """
 
     signature: str
     scores: Mapping[str, Estimate]
@@ -25,6 +30,8 @@ class Evaluation:
     tables: Mapping[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
     baselines: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     rules: Sequence[str] = ()
+    results: Sequence[Any] = field(default=(), repr=False)
+    scorer: Callable[[Sequence[Any]], Measure] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return all but the predictions."""
@@ -49,7 +56,9 @@ class Evaluation:
 
 def sign(data: str, rows: int, method: Mapping[str, Any], **rules: str) -> str:
     """Return one line that names everything a score depends on."""
-    named = {key: method[key] for key in ("method", "model", "fingerprint", "precision", "threshold") if key in method}
+    keys = ("method", "model", "fingerprint", "llm", "prompts", "shots", "examples", "below", "precision", "threshold")
+    method = {**method.get("first", {}), **method.get("second", {}), **method}
+    named = {key: method[key] for key in keys if key in method}
     parts = {
         "data": data,
         "rows": rows,

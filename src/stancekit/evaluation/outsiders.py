@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from stancekit.corpus.examples import Example, SpanExample, StanceExample, text_key
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.span_exports import Annotation, add_offsets, explained, offset_columns
 from stancekit.corpus.stance_labels import interpret, label_value, without_collection_mark
 from stancekit.corpus.table import TEXT_NAMES, Row, Table, listing, plain
 from stancekit.detectors import chunks
 from stancekit.errors import InputError
+from stancekit.examples import Example, SpanExample, StanceExample, text_key
 from stancekit.results import LABELS, Result, SpanResult, StanceResult
 from stancekit.screening import as_text
 from stancekit.spans.task import Task
+from stancekit.stance.method import description_of
 
 Progress = Callable[[int], None]
 
@@ -24,14 +25,17 @@ _NO_PREDICTION = "The file has no prediction for this row."
 
 
 def predict_in_chunks(
-    examples: Sequence[Example], predict: Callable[[list[Example]], Sequence[Result]], progress: Progress | None
+    examples: Sequence[Example],
+    predict: Callable[[list[Example]], Sequence[Result]],
+    chunk: int,
+    progress: Progress | None,
 ) -> list[Result]:
     """Predict, telling `progress` how many more rows are done."""
     results: list[Result] = []
-    for chunk in chunks(examples, lambda example: example.text):
-        results += predict(chunk)
+    for some in chunks(examples, lambda example: example.text, chunk):
+        results += predict(some)
         if progress:
-            progress(len(chunk))
+            progress(len(some))
     return results
 
 
@@ -51,7 +55,7 @@ def instantiate(name: str) -> Any:
 class _Own:
     def __init__(self, method: Any) -> None:
         self._method = method
-        self.description = getattr(method, "description", None) or {"method": type(method).__name__}
+        self.description = description_of(method)
 
 
 class OwnStanceMethod(_Own):
@@ -104,8 +108,9 @@ def saved_stances(path: Path, examples: Sequence[StanceExample]) -> list[StanceR
             )
         shares = {label: row.get(f"stance_p_{label}") for label in LABELS}
         rated = {label: float(share) for label, share in shares.items() if share not in (None, "")}
+        whole, rationale = rated if len(rated) == len(LABELS) else None, as_text(row.get("stance_rationale"))
         results.append(
-            StanceResult(example.text, example.target, meaning[value], rated if len(rated) == len(LABELS) else None)
+            StanceResult(example.text, example.target, meaning[value], whole, rationale=rationale)
             if value
             else StanceResult(example.text, example.target, error=row.get("stance_error") or _NO_PREDICTION)
         )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stancekit.corpus.examples import Labelled, SpanExample
 from stancekit.detectors import SpanFinder
 from stancekit.evaluation.outcome import Evaluation, sign
 from stancekit.evaluation.outsiders import OwnSpanMethod, Progress, predict_in_chunks, saved_spans
+from stancekit.examples import Labelled, SpanExample
 from stancekit.metrics.intervals import bootstrap
 from stancekit.metrics.spans import Marked, SpanScorer
 from stancekit.results import Span, SpanResult
@@ -40,7 +40,9 @@ def evaluate_spans(
     else:
         finder = method if isinstance(method, SpanFinder) else SpanFinder(OwnSpanMethod(method, task))
         description = finder.description
-        results = predict_in_chunks(examples, lambda some: finder.predict([one.text for one in some]), progress)
+        results = predict_in_chunks(
+            examples, lambda some: finder.predict([one.text for one in some]), finder.chunk, progress
+        )
 
     def baseline(marked: Sequence[Marked]) -> dict[str, float]:
         return SpanScorer(texts, examples, marked, labels)(np.ones(len(texts)))
@@ -64,4 +66,6 @@ def evaluate_spans(
             "mark nothing": baseline([SpanExample(t, ()) for t in texts]),
         },
         rules=_RULES,
+        results=results,
+        scorer=lambda both: SpanScorer(2 * texts, [*examples, *examples], both, labels),
     )

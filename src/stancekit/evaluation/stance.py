@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stancekit.corpus.examples import Labelled, StanceExample
 from stancekit.detectors import StanceDetector
 from stancekit.evaluation.outcome import Evaluation, sign
 from stancekit.evaluation.outsiders import OwnStanceMethod, Progress, predict_in_chunks, saved_stances
+from stancekit.examples import Labelled, StanceExample
 from stancekit.metrics.intervals import bootstrap
 from stancekit.metrics.stance import StanceScorer
 from stancekit.results import LABELS, StanceResult
@@ -32,10 +32,9 @@ def evaluate_stance(method: Any, data: Labelled[StanceExample], progress: Progre
     else:
         detector = method if isinstance(method, StanceDetector) else StanceDetector(OwnStanceMethod(method))
         description = detector.description
-        results = predict_in_chunks(
-            examples, lambda some: detector.predict([one.text for one in some], [one.target for one in some]), progress
-        )
-    scorer = StanceScorer([one.label for one in examples], results, [one.group for one in examples])
+        results = predict_in_chunks(examples, detector.predict_examples, detector.chunk, progress)
+    gold, groups = [one.label for one in examples], [one.group for one in examples]
+    scorer = StanceScorer(gold, results, groups)
     counts = scorer.confusion(np.ones(len(examples))).astype(int).tolist()
     tables: dict[str, dict[str, dict[str, float]]] = {
         "Confusion (rows are gold)": {
@@ -55,6 +54,8 @@ def evaluate_stance(method: Any, data: Labelled[StanceExample], progress: Progre
         ],
         tables,
         rules=_RULES,
+        results=results,
+        scorer=lambda both: StanceScorer(2 * gold, both, 2 * groups),
     )
 
 

@@ -45,6 +45,9 @@ class StanceScorer:
         scores = {"macro-F1": by_label[self._present].mean()}
         for group, members in self._groups.items():
             scores[f"macro-F1, {group}"] = self.label_f1(weights * members)[self._present].mean()
+        counts = self.confusion(weights)
+        for name, totals in (("precision", counts[:, :3].sum(axis=0)), ("recall", counts.sum(axis=1))):
+            scores[f"macro-{name}"] = (counts.diagonal() / np.maximum(totals, 1e-12))[self._present].mean()
         scores |= {f"F1, {label}": score for label, score in zip(LABELS, by_label, strict=True)}
         scores["F_avg, pooled"] = by_label[:2].mean()
         if self.targets:

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from stancekit.errors import InputError
 from stancekit.models.backbone import CHECKPOINT, backbone_file, checkpoint_name
-from stancekit.models.folder import GRAPH, WEIGHTS, ModelFolder
+from stancekit.models.folder import GRAPH, WEIGHTS, Manifest, ModelFolder
 from stancekit.models.runtime import Outputs
 from stancekit.models.tokens import Ids
 
@@ -29,7 +29,7 @@ class CpuRuntime:
 
     batch_tokens = 768
 
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(self, folder: ModelFolder[Manifest]) -> None:
         core = openvino.Core()
         graph = core.read_model(folder.path / GRAPH)
         own = load_file(folder.path / WEIGHTS)

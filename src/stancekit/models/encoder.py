@@ -9,7 +9,7 @@ import numpy as np
 
 from stancekit.errors import ModelError, StancekitError
 from stancekit.models.batching import group_by_length, pad
-from stancekit.models.folder import ModelFolder
+from stancekit.models.folder import Manifest, ModelFolder
 from stancekit.models.runtime import Device, Outputs, Runtime, choose_device
 from stancekit.models.tokens import Frame, Ids, Passage, Splitter
 
@@ -25,17 +25,18 @@ class Encoder:
         self._lock = threading.Lock()
 
     @classmethod
-    def load(cls, folder: ModelFolder, device: Device = "auto") -> Self:
+    def load(cls, folder: ModelFolder[Manifest], device: Device = "auto") -> Self:
         """Load a folder's network, and check that it gives the answer stored with it."""
+        architecture = folder.manifest.architecture
         with ThreadPoolExecutor(1) as pool:
             runtime = pool.submit(_load_runtime, folder, choose_device(device))
-            encoder = cls(Splitter(folder.manifest.architecture), runtime.result())
+            encoder = cls(Splitter(architecture.backbone, architecture.window), runtime.result())
         reference = folder.manifest.reference
         gap = np.abs(encoder.run([np.array(reference.ids)])[0].row - reference.row).max()
         if not gap <= _REFERENCE_TOLERANCE:
             raise ModelError(
                 f"{folder.path} fails its self-check: an output is off by {gap:.2f}, and the limit is "
-                f"{_REFERENCE_TOLERANCE}. Its files or the cached {folder.manifest.architecture.backbone.name} are "
+                f"{_REFERENCE_TOLERANCE}. Its files or the cached {architecture.backbone.name} are "
                 "damaged. Fetch them again."
             )
         return encoder
@@ -63,13 +64,14 @@ def _unframed(outputs: Outputs, frame: Frame) -> Outputs:
     return Outputs(outputs.row, outputs.tokens[len(frame.before) : len(outputs.tokens) - len(frame.after)])
 
 
-def _load_runtime(folder: ModelFolder, device: str) -> Runtime:
+def _load_runtime(folder: ModelFolder[Manifest], device: str) -> Runtime:
     try:
         if device == "cuda":
+            from stancekit.models.lora import merge
             from stancekit.models.network import Network
             from stancekit.models.pytorch import TorchRuntime
 
-            return TorchRuntime(Network.from_folder(folder).merge(), device)
+            return TorchRuntime(merge(Network.from_folder(folder)), device)
         from stancekit.models.cpu import CpuRuntime
 
         return CpuRuntime(folder)

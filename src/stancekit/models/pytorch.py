@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from stancekit.models.network import AdaptedLinear, Network
+from stancekit.models.lora import AdaptedLinear
+from stancekit.models.network import Network
 from stancekit.models.runtime import Outputs
 from stancekit.models.tokens import Ids
 
@@ -16,7 +17,7 @@ class TorchRuntime:
     def __init__(self, network: Network, device: str) -> None:
         self.network, self.device = network.to(device), device
         self.batch_tokens = 32_768 if device == "cuda" else 1024
-        self.precision = "bf16" if _has_bf16(device) else "f32"
+        self.precision = "bf16" if has_bf16(device) else "f32"
         if self.precision == "bf16":  # Autocast would otherwise convert every frozen matrix again for every batch.
             for layer in network.encoder.modules():
                 if isinstance(layer, nn.Linear | AdaptedLinear):
@@ -44,7 +45,8 @@ class TorchRuntime:
         return [Outputs(row.cpu().numpy(), tokens.cpu().numpy()) for row, tokens in queued]
 
 
-def _has_bf16(device: str) -> bool:
+def has_bf16(device: str) -> bool:
+    """Say whether the hardware computes in bf16."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())

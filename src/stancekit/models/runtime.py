@@ -13,6 +13,7 @@ from stancekit.errors import InputError, require_extra
 from stancekit.models.tokens import Ids
 
 Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "f32", "bf16", "f16"]
 
 
 class Outputs(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from stancekit.models.backbone import backbone_file
-from stancekit.models.folder import Architecture
+from stancekit.models.folder import Backbone
 from stancekit.models.words import Positions, Reading, read
 
 Ids = NDArray[np.int64]
@@ -60,9 +60,9 @@ class Frame:
 class Splitter:
     """A backbone's tokenizer, set so that it never cuts a text short and no text can pass for a control token."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.window = architecture.window
-        self._tokenizer = Tokenizer.from_file(str(backbone_file(architecture.backbone, "tokenizer.json")))
+    def __init__(self, backbone: Backbone, window: int) -> None:
+        self.window = window
+        self._tokenizer = Tokenizer.from_file(str(backbone_file(backbone, "tokenizer.json")))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         added = self._tokenizer.get_added_tokens_decoder()
@@ -82,6 +82,15 @@ class Splitter:
             ends = np.maximum.accumulate(reading.origin[[end for _, end in encoding.offsets] or [-1]])
             passages[reading.text] = Passage(reading, ids, ends, cover(len(ids), self.window))
         return [passages[text] for text in texts]
+
+    def encode(self, text: str) -> list[int]:
+        """Return the tokens of a text that needs no positions."""
+        ids: list[int] = self._as_text[self._tokenizer.encode(read(text).clean, add_special_tokens=False).ids].tolist()
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Return the text of some tokens."""
+        return str(self._tokenizer.decode(list(ids)))
 
     def frame(self, question: str | None = None) -> Frame:
         """Lay out the backbone's own control tokens around a text and, if given, a question after it."""

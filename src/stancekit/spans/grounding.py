@@ -1,5 +1,6 @@
 """Finding a quoted string in its text, forgiving differences in case, quotes and spacing."""
 
+import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -7,13 +8,18 @@ from collections.abc import Hashable
 
 from stancekit.models.words import read
 
+_LETTERS = r"\w+"
 _PLAIN = str.maketrans("", "", "'`\u02bc")
 
 
 class Grounder:
-    """Gives offsets to one text's quotes. Each repeat of a quote in one group goes to the next occurrence."""
+    """Gives offsets to one text's quotes. Each repeat of a quote in one group goes to the next occurrence.
 
-    def __init__(self, text: str) -> None:
+    With `whole_words`, a quote that is only a part of a word, as "hell" is of "hello", is not found.
+    """
+
+    def __init__(self, text: str, *, whole_words: bool = False) -> None:
+        self._text, self._whole_words = text, whole_words
         reading = read(text)
         words = [(_fold(text[start:end]), start, end) for start, end in reading.words.tolist()]
         self._folded = "".join(word for word, _, _ in words)
@@ -39,7 +45,10 @@ class Grounder:
                 places.append((place, place + len(wanted)))
                 place = self._folded.find(wanted, place + 1)
             whole = [(start, end) for start, end in places if start in self._starts and end in self._ends]
-            self._occurrences[wanted] = [self._widen(start, end) for start, end in whole or places]
+            found = [self._widen(start, end) for start, end in whole or places]
+            if self._whole_words and not whole:  # A hashtag's word or a possessive's name still counts.
+                found = [place for place in found if _pieces(quote) in _pieces(self._text[slice(*place)])]
+            self._occurrences[wanted] = found
         return self._occurrences[wanted]
 
     def take(self, quote: str, group: Hashable) -> tuple[int, int] | None:
@@ -51,6 +60,10 @@ class Grounder:
     def _widen(self, start: int, end: int) -> tuple[int, int]:
         starts, ends = self._edges
         return self._starts[starts[bisect_right(starts, start) - 1]], self._ends[ends[bisect_left(ends, end)]]
+
+
+def _pieces(text: str) -> str:
+    return f" {' '.join(map(_fold, re.findall(_LETTERS, text)))} "
 
 
 def _fold(text: str) -> str:

@@ -44,6 +44,8 @@ class Marking:
 class Tagger:
     """The default span method. A text has spans exactly when its score reaches `threshold`."""
 
+    seen: frozenset[str] = frozenset()
+
     def __init__(
         self,
         encoder: Encoder,

@@ -10,7 +10,7 @@ from stancekit.models.encoder import Encoder
 from stancekit.models.folder import Record
 from stancekit.models.runtime import Outputs
 from stancekit.models.tokens import LONGEST_INPUT, Frame, Passage
-from stancekit.results import LABELS, StanceResult
+from stancekit.results import LABELS, StanceResult, rounded_shares
 from stancekit.stance.evidence import select_evidence
 
 
@@ -23,6 +23,8 @@ class StanceSettings(Record):
 
 class EncoderStance:
     """The default stance method."""
+
+    seen: frozenset[str] = frozenset()
 
     def __init__(self, encoder: Encoder, settings: StanceSettings, description: dict[str, Any] | None = None) -> None:
         self.encoder, self.settings = encoder, settings
@@ -54,12 +56,9 @@ class EncoderStance:
 
     def _result(self, passage: Passage, target: str, windows: list[Outputs]) -> StanceResult:
         by_window = softmax(np.stack([window.row for window in windows]) / self.settings.temperature)
-        probabilities = combine_windows(by_window)
-        best = int(probabilities.argmax())
-        label = LABELS[best]
-        evidence = () if label == "none" else select_evidence(passage, windows, by_window[:, best], label)
-        by_label = dict(zip(LABELS, probabilities.round(6).tolist(), strict=True))
-        by_label[label] = round(1 - sum(share for other, share in by_label.items() if other != label), 6)
+        label, by_label = rounded_shares(combine_windows(by_window).tolist())
+        support = by_window[:, LABELS.index(label)]
+        evidence = () if label == "none" else select_evidence(passage, windows, support, label)
         return StanceResult(passage.reading.text, target, label, by_label, evidence)
 
 

@@ -1,14 +1,28 @@
-"""Fitting models. The two `train_` functions need the `torch` extra, and import it only when asked for."""
+"""Fitting models. The functions that need the `torch` extra import it only when asked for."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stancekit.errors import require_extra
-from stancekit.training.settings import Monitor, Trained, TrainingSettings
+from stancekit.training.settings import LogicLosses, Monitor, Trained, TrainingSettings
+from stancekit.training.teaching import teach
 
-__all__ = ["Monitor", "Trained", "TrainingSettings", "train_spans", "train_stance"]
+__all__ = [
+    "LogicLosses",
+    "Monitor",
+    "Trained",
+    "TrainingSettings",
+    "teach",
+    "train_logic",
+    "train_spans",
+    "train_stance",
+    "tune_spans",
+    "tune_stance",
+]
 
 if TYPE_CHECKING:
+    from stancekit.training.llm import tune_spans, tune_stance
+    from stancekit.training.logic import train_logic
     from stancekit.training.spans import train_spans
     from stancekit.training.stance import train_stance
 else:
@@ -17,4 +31,5 @@ else:
         if name not in __all__:
             raise AttributeError(name)
         require_extra("torch", "Training", "torch", "transformers", "onnx")
-        return getattr(import_module(f"{__name__}.{name.removeprefix('train_')}"), name)
+        module = "llm" if name.startswith("tune_") else name.removeprefix("train_")
+        return getattr(import_module(f"{__name__}.{module}"), name)

@@ -16,8 +16,8 @@ from stancekit.metrics.calibration import Floats, softmax
 from stancekit.models.batching import group_by_length, pad
 from stancekit.models.tokens import Frame, Passage
 from stancekit.stance.encoder import EncoderStance
+from stancekit.training.apprentice import Apprentice
 from stancekit.training.settings import Monitor
-from stancekit.training.workshop import Apprentice
 
 _TRIALS_PER_TEXT = 5
 _TEXTS_PER_ROUND = 128

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from stancekit.models.backbone import CHECKPOINT, backbone_file, checkpoint_name
 from stancekit.models.folder import GRAPH, WEIGHTS, Backbone, Kind, Manifest, ModelFolder, Reference
+from stancekit.models.lora import merge, trainable
 from stancekit.models.network import Network
 from stancekit.models.tokens import Splitter
 
@@ -26,16 +27,16 @@ def export(
     english_only: bool,
     settings: dict[str, Any],
     training: dict[str, Any],
-) -> ModelFolder:
+) -> ModelFolder[Manifest]:
     """Write the adapter in half precision, the graph without weights, and the manifest."""
     architecture = trained.architecture
-    own = {name: weight.detach().cpu().half() for name, weight in trained.trained().items()}
+    own = {name: weight.detach().cpu().half() for name, weight in trainable(trained).items()}
     # Training rounds the backbone to bf16, so the graph and the reference answer come from a fresh copy.
     network = Network(architecture)
     network.load_state_dict(own, strict=False)
     unadapted = network.state_dict() | dict(network.named_buffers())
-    network.merge().requires_grad_(False)
-    splitter = Splitter(architecture)
+    merge(network).requires_grad_(False)
+    splitter = Splitter(architecture.backbone, architecture.window)
     ids = torch.as_tensor(splitter.frame().around(splitter.passages([_REFERENCE_TEXT])[0].ids))[None]
     inputs = network.embed(ids), torch.ones_like(ids)
     table = network.encoder.get_input_embeddings().weight

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from stancekit.corpus.examples import SpanExample
 from stancekit.errors import InputError
+from stancekit.examples import SpanExample
 from stancekit.metrics.calibration import fit_temperature
 from stancekit.metrics.spans import SpanScorer
 from stancekit.models.backbone import DEFAULT_BACKBONE
@@ -24,9 +24,10 @@ from stancekit.spans.layout import Layout
 from stancekit.spans.tagger import Marking, Tagger, TaggerSettings
 from stancekit.spans.tags import encode
 from stancekit.spans.task import BUILT_IN, Task
+from stancekit.training.apprentice import Apprentice
 from stancekit.training.loop import fit
 from stancekit.training.settings import Monitor, Trained, TrainingSettings
-from stancekit.training.workshop import Apprentice, check_destination, split_dev, usable, work_folder
+from stancekit.training.workshop import check_destination, split_dev, usable, work_folder
 
 _KNOBS = {"eagerness": (0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5), "cohesion": (0.0, 0.5, 1.0, 2.0, 3.0)}
 
@@ -59,7 +60,8 @@ def train_spans(
         _check_coverage(train, task)
     monitor.say(f"Training on {len(train):,} texts; scoring on {len(dev):,} others.")
     tagger = Tagger(apprentice.encoder, start.model_copy(update={"task": task}))
-    with work_folder(out, (train, task, replace(settings, base=apprentice.origin))) as (checkpoint, draft):
+    job = train, task, replace(settings, base=apprentice.origin)
+    with work_folder(out, job, train + dev, apprentice.trained_on) as (checkpoint, draft):
         dev_texts = [example.text for example in dev]
         before = _score(tagger, tagger.mark(dev_texts), dev)
         monitor.say(f"Before: {Trained.headline(before)}")

@@ -10,21 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stancekit.corpus.examples import StanceExample
 from stancekit.detectors import StanceDetector
 from stancekit.errors import InputError
-from stancekit.metrics.calibration import Floats, fit_temperature, softmax
-from stancekit.metrics.stance import StanceScorer
+from stancekit.examples import StanceExample
+from stancekit.metrics.calibration import Floats, softmax
 from stancekit.models.batching import pad
 from stancekit.models.folder import SHIPPED
 from stancekit.models.tokens import LONGEST_INPUT, Ids
-from stancekit.results import LABELS, StanceResult
-from stancekit.screening import target_problem
+from stancekit.results import LABELS
 from stancekit.stance.encoder import EncoderStance, StanceSettings
+from stancekit.training.apprentice import Apprentice
 from stancekit.training.evidence import fit_evidence
 from stancekit.training.loop import fit
 from stancekit.training.settings import Monitor, Trained, TrainingSettings
-from stancekit.training.workshop import Apprentice, check_destination, split_dev, usable, work_folder
+from stancekit.training.stance_dev import calibrate, predict, score, split_stances
+from stancekit.training.workshop import check_destination, work_folder
 
 Goals = dict[tuple[str, str], Floats]
 
@@ -62,17 +62,14 @@ def train_stance(
     """
     settings, monitor, out = settings or TrainingSettings(), monitor or Monitor(), Path(out)
     check_destination(out)
-    train, dev = split_dev(_usable(examples, monitor), dev and _usable(dev, monitor), settings)
-    if len({example.label for example in train}) < 2:
-        raise InputError(f"Every training row is labelled {train[0].label}. Add rows of another label.")
-    monitor.say(f"Training on {len(train):,} rows; scoring on {len(dev):,} rows of other texts.")
+    train, dev = split_stances(examples, dev, settings, monitor)
     apprentice = Apprentice.start(settings.base or str(SHIPPED / "stance"), "stance", settings, len(LABELS), 2)
     apprentice.borrow_entailment_head()
     parent = apprentice.parent
     method = EncoderStance(apprentice.encoder, StanceSettings(**(parent.manifest.settings if parent else {})))
-    with work_folder(out, (train, replace(settings, base=apprentice.origin))) as (checkpoint, draft):
-        dev_pairs = [(example.text, example.target) for example in dev]
-        before = _score(_predict(method, dev_pairs), dev)
+    job = train, replace(settings, base=apprentice.origin)
+    with work_folder(out, job, train + dev, apprentice.trained_on) as (checkpoint, draft):
+        before = score(predict(method, dev), dev)
         monitor.say(f"Before: {Trained.headline(before)}")
         goals = _tally(train)
         if all(example.label != "none" for example in train):
@@ -80,12 +77,12 @@ def train_stance(
             goals = _keep_none(goals, method if parent else None, settings.seed)
         objective = _StanceObjective(apprentice, method, goals)
         fit(apprentice.groups(head_factor=1), objective, settings, checkpoint, monitor)
-        temperature, results = _calibrate(_predict(method, dev_pairs), dev, method.settings.temperature)
+        temperature, results = calibrate(predict(method, dev), dev, method.settings.temperature)
         method.settings = method.settings.model_copy(update={"temperature": temperature})
         if evidence_trials is None:
             evidence_trials = min(len(goals) * (1 if parent else 4), 20_000)
         fit_evidence(apprentice, method, list(goals), evidence_trials, settings.seed, monitor)
-        trained = Trained(out, before, _score(results, dev))
+        trained = Trained(out, before, score(results, dev))
         monitor.say(f"After: {Trained.headline(trained.after)}")
         apprentice.save(draft, "stance", method.settings, asdict(settings), len(train), trained)
     return trained
@@ -119,10 +116,6 @@ class _StanceObjective:
         return windows[np.argmin([softmax(outputs.row)[2] for outputs in self._apprentice.encoder.run(windows)])]
 
 
-def _usable(examples: Sequence[StanceExample], monitor: Monitor) -> list[StanceExample]:
-    return usable(examples, monitor, lambda example: target_problem(example.target))
-
-
 def _tally(examples: Sequence[StanceExample]) -> Goals:
     votes: Goals = defaultdict(lambda: np.zeros(len(LABELS)))
     for example in examples:
@@ -139,27 +132,7 @@ def _keep_none(goals: Goals, teacher: EncoderStance | None, seed: int) -> Goals:
     ]
     none = np.eye(len(LABELS))[2]
     if teacher:
-        for pair, result in zip(pairs, _predict(teacher, pairs), strict=True):
+        for pair, result in zip(pairs, StanceDetector(teacher).predict(*zip(*pairs, strict=True)), strict=True):
             doubt = result.probabilities["none"] / 2 if result.probabilities else 0
             goals[pair] = (1 - doubt) * goals[pair] + doubt * none
     return dict.fromkeys(neutral, none) | goals
-
-
-def _predict(method: EncoderStance, pairs: Sequence[tuple[str, str]]) -> Sequence[StanceResult]:
-    return StanceDetector(method).predict([text for text, _ in pairs], [target for _, target in pairs])
-
-
-def _score(results: Sequence[StanceResult], dev: Sequence[StanceExample]) -> dict[str, float]:
-    return StanceScorer([example.label for example in dev], results)(np.ones(len(dev)))
-
-
-def _calibrate(
-    results: Sequence[StanceResult], dev: Sequence[StanceExample], used: float
-) -> tuple[float, list[StanceResult]]:
-    """Return the best temperature, and the results as it would have made them."""
-    logits = used * np.log([list(one.probabilities.values()) if one.probabilities else [1, 1, 1] for one in results])
-    temperature = fit_temperature(logits, np.array([LABELS.index(example.label) for example in dev]))
-    return temperature, [
-        replace(result, probabilities=dict(zip(LABELS, row, strict=True))) if result.probabilities else result
-        for result, row in zip(results, softmax(logits / temperature).tolist(), strict=True)
-    ]

@@ -1,107 +1,20 @@
-"""What every encoder's training shares: its starting point, its dev split and its work folder."""
+"""What all training shares: its usable rows, its dev split and its work folder."""
 
 import hashlib
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
 
-import torch
-from safetensors import safe_open
-from torch import nn
-
-from stancekit.corpus.examples import Example, text_key
 from stancekit.errors import InputError
-from stancekit.models.backbone import CHECKPOINT, DEFAULT_BACKBONE, backbone_file, pin_backbone
-from stancekit.models.encoder import Encoder
-from stancekit.models.folder import MANIFEST, SHIPPED, Architecture, Kind, ModelFolder, Record
-from stancekit.models.network import Network
-from stancekit.models.pytorch import TorchRuntime
-from stancekit.models.runtime import choose_device
-from stancekit.models.tokens import Splitter
+from stancekit.examples import Example, text_digest, text_key
+from stancekit.models.folder import TRAINED_ON
 from stancekit.screening import text_problem
 from stancekit.store import Workspace
-from stancekit.training.export import export
-from stancekit.training.settings import Monitor, Trained, TrainingSettings
+from stancekit.training.settings import Monitor, TrainingSettings
 
-WINDOW = 256
 FEWEST_TEXTS = 10
-
-
-@dataclass(frozen=True)
-class Apprentice:
-    """The network being trained, ready to run. `parent` is the model folder that it started from, if any."""
-
-    network: Network
-    runtime: TorchRuntime
-    encoder: Encoder
-    parent: ModelFolder | None
-
-    @classmethod
-    def start(cls, base: str, kind: Kind, settings: TrainingSettings, row_outputs: int, token_outputs: int) -> Self:
-        """Continue a shipped model or a model folder, or put a new adapter on a hub encoder."""
-        torch.manual_seed(settings.seed)
-        ours = any((path / MANIFEST).is_file() for path in (Path(base), SHIPPED / base))
-        parent = ModelFolder.find(base, kind) if ours else None
-        if parent:
-            network = Network.from_folder(parent)
-        else:
-            architecture = Architecture(
-                backbone=pin_backbone(base),
-                rank=settings.rank,
-                frozen_layers=settings.frozen_layers,
-                row_outputs=row_outputs,
-                token_outputs=token_outputs,
-                window=WINDOW,
-            )
-            network = Network(architecture)
-        runtime = TorchRuntime(network, choose_device(settings.device))
-        return cls(network, runtime, Encoder(Splitter(network.architecture), runtime), parent)
-
-    @property
-    def origin(self) -> str:
-        """Name the starting point, without any path."""
-        if self.parent:
-            return f"{self.parent.path.name}@{self.parent.fingerprint}"
-        backbone = self.network.architecture.backbone
-        return backbone.name if backbone.revision else Path(backbone.name).name
-
-    def groups(self, head_factor: float) -> list[tuple[list[nn.Parameter], float]]:
-        """Return the trained weights, with the multiple of the learning rate that each part gets."""
-        network = self.network
-        return [
-            ([weight for weight in network.encoder.parameters() if weight.requires_grad], 1.0),
-            (list(network.pooler.parameters()), 0.1),
-            ([*network.row_head.parameters(), *network.token_head.parameters()], head_factor),
-        ]
-
-    @torch.no_grad()
-    def borrow_entailment_head(self) -> None:
-        """On the default backbone, start `favor` from entailment, and `against` and `none` from its absence."""
-        if self.parent or self.network.architecture.backbone != DEFAULT_BACKBONE:
-            return
-        with safe_open(backbone_file(DEFAULT_BACKBONE, CHECKPOINT), "pt") as checkpoint:
-            for part in ("weight", "bias"):
-                getattr(self.network.pooler, part).copy_(checkpoint.get_tensor(f"pooler.dense.{part}"))
-                getattr(self.network.row_head, part).copy_(checkpoint.get_tensor(f"classifier.{part}")[[0, 1, 1]] / 2)
-
-    def save(
-        self, draft: Path, kind: Kind, method: Record, settings: dict[str, Any], rows: int, trained: Trained
-    ) -> None:
-        """Write the model's files, with a note of how it was made."""
-        architecture = self.network.architecture
-        how = settings | {"base": self.origin, "rank": architecture.rank, "frozen_layers": architecture.frozen_layers}
-        export(
-            self.network,
-            draft,
-            kind=kind,
-            english_only=architecture.backbone == DEFAULT_BACKBONE,
-            settings=method.model_dump(),
-            training={"settings": how, "rows": rows, "dev_before": trained.before, "dev_after": trained.after},
-        )
 
 
 def usable(
@@ -140,16 +53,21 @@ def check_destination(out: Path) -> None:
 
 
 @contextmanager
-def work_folder(out: Path, job: object) -> Iterator[tuple[Path, Path]]:
+def work_folder(
+    out: Path, job: object, examples: Sequence[Example], inherited: Iterable[str] = ()
+) -> Iterator[tuple[Path, Path]]:
     """Yield a checkpoint's path and a draft folder, which becomes `out` on success.
 
-    The checkpoint is named after `job`, so only a run with the same data and settings resumes from it.
+    The checkpoint is named after `job`, so only a run with the same data and settings resumes from it. The
+    folder lists the digests of `examples` and the `inherited` ones, so that an audit can tell which rows it has seen.
     """
     check_destination(out)
     with Workspace(out.resolve()) as work:
         draft = work.path / "model"
         draft.mkdir(exist_ok=True)
         yield work.path / f"{hashlib.sha256(ascii(job).encode()).hexdigest()[:16]}.pt", draft
+        digests = {text_digest(example.text) for example in examples}.union(inherited)
+        (draft / TRAINED_ON).write_text("".join(f"{digest}\n" for digest in sorted(digests)), encoding="ascii")
         if out.exists():
             out.rmdir()
         draft.rename(out)

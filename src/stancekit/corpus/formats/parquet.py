@@ -19,6 +19,8 @@ _SPAN = [("start", pa.int64()), ("end", pa.int64()), ("text", pa.string()), ("la
 _NAMED_TYPES = {
     "string": pa.string(),
     "number": pa.float64(),
+    "count": pa.int64(),
+    "steps": pa.list_(pa.struct([("name", pa.string()), ("text", pa.string())])),
     "spans": pa.list_(pa.struct([*_SPAN, ("score", pa.float64())])),
     "spans with polarity": pa.list_(pa.struct([*_SPAN, ("score", pa.float64()), ("polarity", pa.string())])),
     "pairs": pa.list_(pa.struct([("from", pa.int64()), ("to", pa.int64()), ("label", pa.string())])),
