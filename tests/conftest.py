@@ -1,15 +1,84 @@
+import functools
 import itertools
 from types import SimpleNamespace
 
 import pytest
-from helpers import SMALL_ENCODER, write_csv
+from helpers import SMALL_ENCODER, SMALL_LLM, write_csv
 from hypothesis import settings
+from servers import Scripted
 
 from stancekit import StanceDetector
 from stancekit.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path_factory, monkeypatch):
+    """Keep each test's cached replies apart, and the user's keys out of it."""
+    monkeypatch.setenv("STANCEKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+    for name in ("STANCEKIT_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def scripted():
+    """Start chat servers that answer by a script."""
+    servers = []
+    yield lambda script: servers.append(Scripted(script)) or servers[-1]
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="session")
+def miniature(tmp_path_factory):
+    """Make a model of a real architecture and tokenizer, with two narrow layers of random weights."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+    @functools.cache
+    def make(name):
+        shapes = {
+            "bart": {
+                "d_model": 32,
+                "encoder_layers": 2,
+                "decoder_layers": 2,
+                "encoder_ffn_dim": 64,
+                "decoder_ffn_dim": 64,
+                "encoder_attention_heads": 2,
+                "decoder_attention_heads": 2,
+                "init_std": 0.15,
+            },
+            "t5": {"d_model": 32, "num_layers": 2, "num_decoder_layers": 2, "d_ff": 64, "num_heads": 2, "d_kv": 16},
+        }
+        folder = tmp_path_factory.mktemp(name)
+        torch.manual_seed(0)
+        if name in shapes:
+            source = {"bart": "facebook/bart-base", "t5": "google-t5/t5-small"}[name]
+            model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(source, **shapes[name]))
+        else:
+            source, layers = (
+                SMALL_LLM,
+                {"mistral": {"sliding_window": 8}, "lfm2": {"layer_types": ["conv", "full_attention"]}},
+            )
+            shape = {
+                "hidden_size": 32,
+                "intermediate_size": 64,
+                "num_hidden_layers": 2,
+                "num_attention_heads": 4,
+                "num_key_value_heads": 2,
+            }
+            usual = {"vocab_size": 49152, "eos_token_id": 2, "initializer_range": 0.3, "max_position_embeddings": 4096}
+            model = AutoModelForCausalLM.from_config(
+                AutoConfig.for_model(name, **shape, **usual, **layers.get(name, {}))
+            )
+        model.save_pretrained(folder)
+        AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+        return str(folder)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from helpers import SMALL_LLM
 
+from stancekit.llm.forms import specimen
+
 
 def write_gguf(path):
     """Convert the small chat model, which the hub has only as safetensors."""
@@ -97,6 +99,12 @@ def completion(content, finish="stop", *, fingerprint=None, prompt_tokens=10, lo
         "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 5, "total_tokens": prompt_tokens + 5},
         "system_fingerprint": fingerprint,
     }
+
+
+def filled(body, **fields):
+    """Return a completion that fills in the request's form, with these fields where it has them."""
+    form = specimen(body["response_format"]["json_schema"]["schema"])
+    return completion({name: fields.get(name, value) for name, value in form.items()})
 
 
 def refusal(status, message, code=None):

@@ -41,9 +41,9 @@ class BalancedShots:
     Rows on one target thus share their examples, and with them the start of their prompts.
     """
 
-    def __init__(self, examples: Sequence[StanceExample], shots: int, seed: int = 0) -> None:
+    def __init__(self, examples: Sequence[StanceExample], shots: int) -> None:
         check_shots(examples, shots)
-        self._shots, shuffled = shots, random.Random(seed).sample(list(examples), len(examples))
+        self._shots, shuffled = shots, random.Random(0).sample(list(examples), len(examples))
         by_target = defaultdict(list)
         for example in shuffled:
             by_target[target_key(example.target)].append(example)

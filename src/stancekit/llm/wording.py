@@ -32,13 +32,18 @@ class _Section(Record):
                 raise ValueError(f"{key} must have {{{min(missing)}}}")
 
 
-class ChainStep(Record):
+class ChainStep(_Section):
     """One question of the chain. `brief` is its wording in the single call, and by default the same."""
 
     name: str = Field(pattern=r"^[A-Za-z]\w{0,39}$")
     ask: str
     brief: str = ""
     answer: Literal["text", "probabilities", "label"] = "text"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._slots(ask="target", brief="target")
+        return self
 
 
 class StancePrompts(_Section):
@@ -61,7 +66,7 @@ class StancePrompts(_Section):
     def _check(self) -> Self:
         self._slots(system="", question="text! target! examples definition context", definition="definition!")
         self._slots(context="context!", examples="examples!", example="text! target label!")
-        self._slots(direct="form", brief="form steps", step="ask! form")
+        self._slots(direct="form target", brief="form steps target", step="ask! form")
         answers, names = [step.answer for step in self.steps], [step.name for step in self.steps]
         if answers[-1] != "label" or answers.count("label") > 1 or answers.count("probabilities") > 1:
             raise ValueError('the last step alone must have answer = "label", and one at most "probabilities"')

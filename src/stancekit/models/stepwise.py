@@ -1,5 +1,6 @@
 """Faster token-by-token decoding in bf16 on a CPU, where PyTorch's usual kernels are tuned for long inputs."""
 
+import re
 from typing import Any
 
 import torch
@@ -9,9 +10,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 # Layers that models only call. Others, such as a router, may have their weights read.
-_CALLED = frozenset(
-    ["q_proj", "k_proj", "v_proj", "o_proj", "qkv_proj", "gate_proj", "up_proj", "gate_up_proj", "down_proj", "fc1", "fc2", "lm_head"]
-)
+_CALLED = re.compile(r"(^|\.)((q|k|v|o|qkv|gate|up|gate_up|down)_proj|fc1|fc2|lm_head)$")
 _ATTENTION = "stancekit_sdpa"
 
 
@@ -31,7 +30,7 @@ class _PackedLinear(nn.Linear):
 def speed_up(model: Any) -> None:
     """Change a bf16 model on a CPU so that it decodes faster. It can no longer be trained."""
     for name, layer in list(model.named_modules()):
-        if type(layer) is nn.Linear and name.rpartition(".")[2] in _CALLED:
+        if type(layer) is nn.Linear and _CALLED.search(name):
             model.set_submodule(name, _PackedLinear(layer))
     if model.config._attn_implementation == "sdpa":
         AttentionInterface.register(_ATTENTION, _attend)

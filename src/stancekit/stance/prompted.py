@@ -26,12 +26,16 @@ class _Call:
     schema: Schema
     steps: Sequence[ChainStep]
 
+    def about(self, target: str) -> str:
+        return self.ask.replace("{target}", as_data(target))
+
 
 @dataclass
 class Dialogue:
     """One row's conversation so far. It ends at a `failure`, or with the `answer` that decides."""
 
     question: str
+    target: str
     turns: list[str] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
     answer: Answer | None = None
@@ -52,12 +56,11 @@ class PromptedStance:
         examples: Sequence[StanceExample] = (),
         shots: int = 0,
         definitions: Mapping[str, str] | None = None,
-        seed: int = 0,
     ) -> None:
         if style not in STYLES:
             raise InputError(f"There is no stance method {style!r}. Name one of {', '.join(STYLES)}.")
         self.asker, self.prompts, self.style = asker, prompts, style
-        self._shots = BalancedShots(examples, shots, seed)
+        self._shots = BalancedShots(examples, shots)
         self._definitions = {target_key(target): text for target, text in (definitions or {}).items()}
         self._longest = prompts.brief_characters if style == "chain-brief" else prompts.step_characters
         self._calls = self._plan()
@@ -68,7 +71,7 @@ class PromptedStance:
             **asker.chat.description,
             "prompts": digest(prompts),
             "shots": shots,
-            **({"examples": digest(list(examples), seed)} if shots else {}),
+            **({"examples": digest(list(examples))} if shots else {}),
             **({"definitions": dict(definitions)} if definitions else {}),
         }
 
@@ -84,7 +87,7 @@ class PromptedStance:
     ) -> list[Dialogue]:
         """Make the first so many calls for each row; with a negative number, all but the last so many."""
         rows = zip(texts, targets, contexts or [None] * len(texts), strict=True)
-        dialogues = [Dialogue(self._question(*row)) for row in rows]
+        dialogues = [Dialogue(self._question(*row), row[1]) for row in rows]
         # A batch goes through every step before the next one starts, while its earlier turns are still computed.
         waiting, batch = sorted(dialogues, key=lambda dialogue: len(dialogue.question)), self.asker.chat.batch
         for start in range(0, len(waiting), batch):
@@ -97,7 +100,7 @@ class PromptedStance:
     def request(self, dialogue: Dialogue) -> Request:
         """Return a dialogue's next request. Of a tuned chain, only the decision is the adapter's to write."""
         call = self._calls[len(dialogue.turns) // 2]
-        first, *later = [*dialogue.turns, call.ask]
+        first, *later = [*dialogue.turns, call.about(dialogue.target)]
         deciding, fields = call is self._calls[-1], call.schema["properties"].values()
         return Request(
             conversation(self.prompts.system, dialogue.question + first, *later),
@@ -112,7 +115,7 @@ class PromptedStance:
 
         def call(template: str, steps: Sequence[ChainStep], /, **values: str) -> _Call:
             schema = forms.record(**{name: form for step in steps for name, form in self._fields(step).items()})
-            return _Call(fill(template, form=forms.outline(schema), **values), schema, steps)
+            return _Call(fill(template, form=forms.outline(schema), target="{target}", **values), schema, steps)
 
         if self.style == "direct":
             return [call(prompts.direct, prompts.steps[-1:])]
@@ -149,7 +152,7 @@ class PromptedStance:
             return
         prose = [step.name for step in call.steps if step.answer != "label"]
         fields = answer.fields | {name: forms.whole_sentences(answer.fields[name], self._longest) for name in prose}
-        dialogue.turns += [call.ask, as_data(fields)]
+        dialogue.turns += [call.about(dialogue.target), as_data(fields)]
         dialogue.fields |= fields
         dialogue.answer = answer
 
