@@ -64,7 +64,7 @@ def miniature(tmp_path_factory):
                 {"mistral": {"sliding_window": 8}, "lfm2": {"layer_types": ["conv", "full_attention"]}},
             )
             shape = {
-                "hidden_size": 32,
+                "hidden_size": 64,
                 "intermediate_size": 64,
                 "num_hidden_layers": 2,
                 "num_attention_heads": 4,

@@ -26,7 +26,9 @@ def test_the_python_examples_run(name, tmp_path, monkeypatch, capsys):
 
 def test_every_command_in_the_docs_parses():
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("stancekit ")]
+    commands = [
+        shlex.split(line.partition(" > ")[0], comments=True)[1:] for line in lines if line.startswith("stancekit ")
+    ]
     assert len(commands) > 15
     assert all(callable(build_parser().parse_args(command).run) for command in commands)
 

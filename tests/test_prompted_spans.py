@@ -68,7 +68,8 @@ def test_an_invented_target_does_not_become_no_target(scripted):
 
 
 def test_a_users_task_is_asked_apart_with_reasoning(scripted, tmp_path):
-    task = '[labels.drug]\ndefinition = "A medicine."\n[labels.effect]\ndefinition = "What it did."\npolarities = ["good", "bad"]'
+    task = '[labels.drug]\ndefinition = "A medicine."\n'
+    task += '[labels.effect]\ndefinition = "What it did."\npolarities = ["good", "bad"]'
     (tmp_path / "meds.toml").write_text(task)
     server = scripted(
         lambda body: filled(

@@ -59,6 +59,9 @@ class LocalChat:
             )
         model = pretrained(AutoModelForCausalLM, self.backbone, dtype=DTYPES[self.precision], **options)
         model.requires_grad_(False)
+        for layer in model.modules():  # On a CPU, a 4-bit layer would repack itself for a kernel without gradients.
+            if self._to_train and hasattr(layer, "support_avx512bf16_for_cpu"):
+                layer.support_avx512bf16_for_cpu = False
         if (self.device, self.precision) == ("cpu", "bf16") and has_bf16("cpu") and not self._to_train:
             speed_up(model)
         if self._tuned:
