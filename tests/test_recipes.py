@@ -9,8 +9,6 @@ import pytest
 from helpers import ROOT, write_csv
 
 WORDS = "ale bus cod dog egg fig gym hat ink jam kit log map net owl pub".split()  # noqa: SIM905
-    ["apples", "bridges", "canals", "dogs", "eggs", "ferries", "gardens", "hotels", "islands", "jackets", "kites", "lamps", "maps", "nets", "owls", "parks"]
-)
 
 
 @pytest.fixture(scope="module")

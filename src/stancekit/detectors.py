@@ -10,7 +10,7 @@ from stancekit.errors import InputError, StancekitError
 from stancekit.examples import Example, Labelled, SpanExample, StanceExample
 from stancekit.llm import LLM, Asker, Prompts
 from stancekit.loading import DEFAULT_THRESHOLD, Explain, Prompting, load_spans, load_stance
-from stancekit.models.folder import MANIFEST
+from stancekit.models.folder import MANIFEST, SHIPPED, ModelFolder
 from stancekit.models.runtime import Device
 from stancekit.results import Result, Results, SpanResult, StanceResult
 from stancekit.screening import as_text, target_problem, text_problem
@@ -80,6 +80,9 @@ class _Detector:
 class StanceDetector(_Detector):
     """Says where each text's author stands on a target. With an LLM, `asker.usage` counts its calls and tokens."""
 
+    folder: Path | None = None  # the model folder, if that is all that the answers depend on
+    default_prompts = True
+
     def __init__(self, method: StanceMethod) -> None:
         super().__init__(method)
         self.method = method
@@ -107,7 +110,11 @@ class StanceDetector(_Detector):
         model's confidence is below that.
         """
         prompting = replace(_prompting(llm, base_url, method, examples, shots, prompts), describe=describe)
-        return _made(cls, partial(load_stance, _portable(model), device, prompting, escalate, explain))
+        detector = _made(cls, partial(load_stance, _portable(model), device, prompting, escalate, explain))
+        detector.default_prompts = prompts is None
+        if not (prompting.named or prompting.examples or prompts or describe) and escalate is None:
+            detector.folder = ModelFolder.find(model or SHIPPED / "stance", "stance").path
+        return detector
 
     def predict(
         self,

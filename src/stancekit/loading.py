@@ -13,7 +13,7 @@ from stancekit.llm.chat import LLM
 from stancekit.llm.knowledge import write_knowledge
 from stancekit.llm.wording import Prompts
 from stancekit.models.encoder import Encoder
-from stancekit.models.folder import SHIPPED, Manifest, ModelFolder, Record, WriterManifest
+from stancekit.models.folder import SHIPPED, TEACHER, Manifest, ModelFolder, Record, Teacher, WriterManifest
 from stancekit.models.runtime import Device
 from stancekit.screening import target_problem, text_problem
 from stancekit.spans.method import SpanMethod
@@ -92,8 +92,11 @@ def load_stance(
     """Load the shipped model, a folder, an LLM, or a model with an LLM behind it."""
     folder = ModelFolder.find(model or SHIPPED / "stance", "stance")
     writer = getattr(folder.manifest, "writer", None)
+    recipe: Teacher | None = getattr(folder.manifest, "teacher", None)
     if explain and writer != "logic":
         raise InputError("--explain is for LOGIC models. Give --model logic, or leave it out.")
+    if recipe:
+        return _student(folder, recipe, device, prompting, escalate)
     if not prompting.named and writer != "llm":
         if escalate is not None:
             raise InputError("--escalate sends rows to an LLM. Give --llm NAME.")
@@ -166,14 +169,38 @@ def _prompted_spans(
     return method
 
 
+def _student(
+    folder: ModelFolder[Manifest], recipe: Teacher, device: Device, prompting: Prompting, escalate: float | None
+) -> Cascade:
+    """Put a student before its teacher, or before another LLM that the user names."""
+    if recipe.llm and not prompting.named:
+        if not recipe.self_contained:
+            raise InputError(
+                f"{folder.path.name} hands its doubtful rows to {recipe.llm}. "
+                "Give --llm, with the options that it had in `stancekit distill`."
+            )
+        prompting = replace(
+            prompting, llm=replace(prompting.llm if isinstance(prompting.llm, LLM) else LLM(), name=recipe.llm)
+        )
+    prompting = replace(prompting, method=prompting.method or recipe.method)
+    teacher = load_stance(None if prompting.named else folder.path / TEACHER, device, prompting, None, None)
+    below = recipe.below if escalate is None else escalate
+    return Cascade(load_encoder(folder, device), teacher, below, ("student", "teacher"), recipe.targets)
+
+
+def load_encoder(folder: ModelFolder[Manifest], device: Device) -> EncoderStance:
+    """Load a stance encoder alone, without any teacher."""
+    encoder = Encoder.load(folder, device)
+    method = EncoderStance(encoder, StanceSettings(**folder.manifest.settings), _describe(folder, encoder))
+    method.seen = folder.trained_on
+    return method
+
+
 def _own_model(
     folder: ModelFolder[Any], device: Device, explain: Explain | None, teacher: Prompting | None = None
 ) -> StanceMethod:
     if isinstance(folder.manifest, Manifest):
-        encoder = Encoder.load(folder, device)
-        method = EncoderStance(encoder, StanceSettings(**folder.manifest.settings), _describe(folder, encoder))
-        method.seen = folder.trained_on
-        return method
+        return load_encoder(folder, device)
     require_extra("torch", "A LOGIC model", "torch", "transformers")
     from stancekit.stance.logic.method import LogicStance
 

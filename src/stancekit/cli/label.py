@@ -26,13 +26,8 @@ from stancekit.errors import InputError
 def add_commands(commands: Any) -> None:
     """Add the two commands."""
     stance = options.add_command(commands, "stance", "Say where each author stands on a target, and why.")
-    targets = stance.add_mutually_exclusive_group(required=True)
-    targets.add_argument(
-        "--target", nargs="+", action="extend", metavar="T", help="things, people or claims, each quoted"
-    )
-    targets.add_argument("--target-column", metavar="C", help="the column with each row's own target")
+    options.add_targets(stance)
     options.add_context(stance)
-    stance.add_argument("--labels", metavar="MAP", help="what the labels of --examples mean: 0=against,1=favor,2=none")
     stance.set_defaults(run=_stance)
     spans = options.add_command(commands, "spans", "Mark toxic, offensive, aspect or claim spans.")
     spans.add_argument("--task", nargs="+", action="extend", help=options.TASKS)
@@ -55,9 +50,7 @@ def _stance(arguments: argparse.Namespace) -> int:
     table = _table(arguments, arguments.target, arguments.target_column)
     plan = _plan(arguments, table, arguments.target, arguments.target_column)
     plan.added([STANCE_COLUMNS])
-    lone = arguments.target[0] if arguments.target and len(arguments.target) == 1 else None
-    targets = arguments.target or (question.target for _, question in plan.questions())
-    return _run(arguments, plan, [methods.stance_detector(arguments, targets, lone)])
+    return _run(arguments, plan, [methods.planned_detector(arguments, plan)])
 
 
 def _spans(arguments: argparse.Namespace) -> int:

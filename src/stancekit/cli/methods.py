@@ -8,6 +8,7 @@ from typing import Any
 
 from stancekit.cli import options
 from stancekit.cli.terminal import console, say, shown
+from stancekit.corpus.jobs import Plan
 from stancekit.corpus.notes import read_target_notes
 from stancekit.corpus.span_labels import read_span_labels
 from stancekit.corpus.stance_labels import read_stance_labels
@@ -125,6 +126,12 @@ def stance_detector(arguments: argparse.Namespace, targets: Iterable[str | None]
         describe=definitions(arguments, targets),
         **_given(arguments, "device", "method", "shots", "prompts", "escalate", "explain"),
     )
+
+
+def planned_detector(arguments: argparse.Namespace, plan: Plan) -> StanceDetector:
+    """Load the stance method for an unlabelled file."""
+    lone = arguments.target[0] if arguments.target and len(arguments.target) == 1 else None
+    return stance_detector(arguments, arguments.target or (question.target for _, question in plan.questions()), lone)
 
 
 def span_finders(arguments: argparse.Namespace, tasks: Sequence[str | None]) -> list[SpanFinder]:

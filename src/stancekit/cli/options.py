@@ -35,6 +35,16 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: a GPU if usable")
 
 
+def add_targets(parser: argparse.ArgumentParser) -> None:
+    """Add the targets of an unlabelled file."""
+    targets = parser.add_mutually_exclusive_group(required=True)
+    targets.add_argument(
+        "--target", nargs="+", action="extend", metavar="T", help="things, people or claims, each quoted"
+    )
+    targets.add_argument("--target-column", metavar="C", help="the column with each row's own target")
+    parser.add_argument("--labels", metavar="MAP", help="what the labels of --examples mean: 0=against,1=favor,2=none")
+
+
 def add_context(parser: argparse.ArgumentParser) -> None:
     """Add the column of parent posts."""
     parser.add_argument("--context-column", metavar="C", help="for an LLM, the post that each text replies to")

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from stancekit.models.backbone import backbone_file
 from stancekit.models.batching import group_by_length, pad
-from stancekit.models.cpu import openvino  # type: ignore[attr-defined]  # Imported there with its telemetry off.
 from stancekit.models.folder import Backbone
+from stancekit.models.openvino import Core
 from stancekit.models.tokens import Splitter
 
 # The ONNX export of sentence-transformers/all-MiniLM-L6-v2.
@@ -20,7 +20,7 @@ class Embedder:
 
     def __init__(self) -> None:
         self._splitter = Splitter(EMBEDDER, 254)
-        self._network = openvino.Core().compile_model(backbone_file(EMBEDDER, "onnx/model.onnx"), "CPU")
+        self._network = Core().compile_model(backbone_file(EMBEDDER, "onnx/model.onnx"), "CPU")
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return a row for each text."""

@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 WEIGHTS = "adapter.safetensors"
 GRAPH = "graph.onnx"
 TRAINED_ON = "trained-on.txt"
+TEACHER = "teacher"
 SHIPPED = Path(__file__).parent / "shipped"
 
 Kind = Literal["stance", "spans"]
@@ -64,6 +65,19 @@ class Reference(Record):
     row: list[float]
 
 
+class Teacher(Record):
+    """Who answers a student's rows `below` a confidence, and those on other `targets`: an LLM, or the folder `teacher`.
+
+    An LLM that is not `self_contained` had options, such as an address, that the user must give again.
+    """
+
+    below: float = 1.0
+    targets: list[str] = []
+    llm: str | None = None
+    method: str | None = None
+    self_contained: bool = True
+
+
 class _Common(Record):
     format: int = FORMAT
     kind: Kind
@@ -78,6 +92,7 @@ class Manifest(_Common):
     architecture: Architecture
     embeddings: str
     reference: Reference
+    teacher: Teacher | None = None
 
     @property
     def backbone(self) -> Backbone:

@@ -1,10 +1,11 @@
 """Two methods in a row: a fast one, and a better one for the rows that the first is unsure of."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from stancekit.errors import InputError
+from stancekit.examples import target_key
 from stancekit.results import StanceResult
 from stancekit.screening import foreign_language
 from stancekit.stance.method import StanceMethod, description_of
@@ -13,13 +14,22 @@ from stancekit.stance.method import StanceMethod, description_of
 class Cascade:
     """`second` answers where the top probability of `first` is `below` a bar, and where `first` cannot.
 
-    That is a text in a language that it does not read, a reply with its context, or a row that it failed on.
+    That is a text in a language that it does not read, a reply with its context, a row that it failed on, or
+    one on a target that is not among its `known` ones.
     """
 
-    def __init__(self, first: StanceMethod, second: StanceMethod, below: float, names: tuple[str, str]) -> None:
+    def __init__(
+        self,
+        first: StanceMethod,
+        second: StanceMethod,
+        below: float,
+        names: tuple[str, str],
+        known: Collection[str] | None = None,
+    ) -> None:
         if not 0 <= below <= 1:
             raise InputError(f"The confidence to escalate below is {below}. Make it a probability, from 0 to 1.")
         self.first, self.second, self.below, self._names = first, second, below, names
+        self._known = None if known is None else frozenset(known)
         self.reads_context = getattr(second, "reads_context", False)
         self.extras = (*getattr(second, "extras", ()), "answered_by")
         self.chunk = 4 * getattr(second, "chunk", 1024)
@@ -41,7 +51,9 @@ class Cascade:
         plain = [
             index
             for index, text in enumerate(texts)
-            if not (contexts and contexts[index]) and not (screened and foreign_language(text))
+            if (self._known is None or target_key(targets[index]) in self._known)
+            and not (contexts and contexts[index])
+            and not (screened and foreign_language(text))
         ]
         results = {
             index: result

@@ -12,6 +12,7 @@ __all__ = [
     "Monitor",
     "Trained",
     "TrainingSettings",
+    "distill",
     "teach",
     "train_logic",
     "train_spans",
@@ -21,6 +22,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from stancekit.training.distilling import distill
     from stancekit.training.llm import tune_spans, tune_stance
     from stancekit.training.logic import train_logic
     from stancekit.training.spans import train_spans
@@ -31,5 +33,7 @@ else:
         if name not in __all__:
             raise AttributeError(name)
         require_extra("torch", "Training", "torch", "transformers", "onnx")
-        module = "llm" if name.startswith("tune_") else name.removeprefix("train_")
+        module = (
+            "llm" if name.startswith("tune_") else "distilling" if name == "distill" else name.removeprefix("train_")
+        )
         return getattr(import_module(f"{__name__}.{module}"), name)

@@ -14,6 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"rank": 0, "dropout": 0.1, "epochs": 30, "learning_rate": 5e-6},
         **{"batch_rows": 8, "batches_per_step": 4, "warm_up": 0.1},
     },
+    "student": {"rank": 64, "frozen_layers": 0, "epochs": 5, "learning_rate": 1e-3, "dev_share": 0.2},
     "llm-lora": {"epochs": 2, "learning_rate": 1e-3},
     "chain-paper": {
         **{"rank": 8, "alpha": 16, "dropout": 0.1, "epochs": 10, "learning_rate": 5e-5},

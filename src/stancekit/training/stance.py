@@ -75,7 +75,7 @@ def train_stance(
         if all(example.label != "none" for example in train):
             monitor.say("No row is labelled none, so the model is taught to keep that label for neutral text.")
             goals = _keep_none(goals, method if parent else None, settings.seed)
-        objective = _StanceObjective(apprentice, method, goals)
+        objective = StanceObjective(apprentice, method, goals)
         fit(apprentice.groups(head_factor=1), objective, settings, checkpoint, monitor)
         temperature, results = calibrate(predict(method, dev), dev, method.settings.temperature)
         method.settings = method.settings.model_copy(update={"temperature": temperature})
@@ -88,7 +88,7 @@ def train_stance(
     return trained
 
 
-class _StanceObjective:
+class StanceObjective:
     """Cross-entropy against each row's share of votes. Of a long text, the most committed window learns."""
 
     def __init__(self, apprentice: Apprentice, method: EncoderStance, goals: Goals) -> None:
@@ -106,6 +106,7 @@ class _StanceObjective:
             raise InputError(f"The target {target[:40]!r} leaves no room in {LONGEST_INPUT} tokens. Shorten it.")
 
     def loss(self, indexes: Sequence[int]) -> Tensor:
+        """Return the summed loss of these rows."""
         runtime = self._apprentice.runtime
         logits, _ = runtime.forward(*pad([self._most_committed(self._windows[index]) for index in indexes]))
         return torch.nn.functional.cross_entropy(logits, runtime.tensor(self._goals[list(indexes)]), reduction="sum")

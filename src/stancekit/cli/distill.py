@@ -1,0 +1,60 @@
+"""`stancekit distill`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from stancekit import training
+from stancekit.cli import methods, options
+from stancekit.cli.terminal import say
+from stancekit.cli.train import shown_monitor
+from stancekit.corpus.files import make_plan
+from stancekit.corpus.reading import read_table
+from stancekit.corpus.table import ReadOptions
+from stancekit.errors import InputError
+from stancekit.training.settings import TrainingSettings
+
+
+def add_commands(commands: Any) -> None:
+    """Add the command."""
+    parser = options.add_command(commands, "distill", "Fit a much faster student to any stance method, on your corpus.")
+    parser.add_argument("file", metavar="FILE", help="the corpus, which needs no labels")
+    options.add_targets(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the new model folder")
+    parser.add_argument("--rows", type=int, default=6000, metavar="N", help="how many the teacher labels (6000)")
+    parser.add_argument("--agreement", type=float, default=0.9, metavar="P", help="with the teacher's labels (0.9)")
+    parser.add_argument("--base", metavar="NAME", help="the student's encoder (default: all-MiniLM-L6-v2)")
+    parser.add_argument("--epochs", type=int, metavar="N", help="passes over the rows")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the sample and the training")
+    options.add_device(parser)
+    options.add_reading(parser)
+    methods.add_method(parser, "stance")
+    parser.set_defaults(run=_distill)
+
+
+def _distill(arguments: argparse.Namespace) -> int:
+    if arguments.dry_run or arguments.escalate is not None or arguments.explain:
+        raise InputError("A student learns one method's labels. Leave out --dry-run, --escalate and --explain.")
+    named = [name for name in (arguments.text_column, arguments.target_column) if name]
+    table = read_table(arguments.file, ReadOptions(arguments.format, arguments.encoding, arguments.sheet, named))
+    plan = make_plan(table, arguments.text_column, arguments.target, arguments.target_column, "")
+    given = {
+        name: value for name in ("base", "epochs", "seed", "device") if (value := getattr(arguments, name)) is not None
+    }
+    settings, distill = TrainingSettings.preset("student", **given), training.distill
+    teacher = methods.planned_detector(arguments, plan)
+    with shown_monitor() as monitor:
+        questions = ((question.text, question.target) for _, question in plan.questions())
+        wanted = {"rows": arguments.rows, "agreement": arguments.agreement}
+        done = distill(questions, teacher, arguments.output, settings=settings, monitor=monitor, **wanted)
+    methods.show_usage([teacher.asker])
+    say(
+        f"On {done.rows:,} held-out rows, the student alone gives {done.alone:.1%} of the teacher's labels.",
+        f"With the teacher on the {done.escalated:.1%} below {done.below:.2f}, it gives {done.agreement:.1%}.",
+        f"That makes about {done.rate:,.0f} rows a second, to the teacher's {done.teacher_rate:,.1f}.",
+        f"The {done.seconds:,.0f} s of set-up pay off from {done.pays_off_at:,} rows; FILE has {plan.count:,}."
+        if done.pays_off_at
+        else "That is no faster than the teacher. Ask for less --agreement, or give more --rows.",
+        f"Saved. Use it with: stancekit stance FILE --target T --model {arguments.output}",
+    )
+    return 0
