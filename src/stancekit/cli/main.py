@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from stancekit import __version__
-from stancekit.cli import evaluate, label, train
+from stancekit.cli import evaluate, findings, label, serve, train
 from stancekit.cli.terminal import say
 from stancekit.errors import InputError, StancekitError
 
@@ -22,7 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="stancekit", description="Read opinion in text: stance on any target, and subjective spans.")
     parser.add_argument("--version", action="version", version=f"stancekit {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (label, evaluate, train):
+    for module in (label, findings, serve, evaluate, train):
         module.add_commands(commands)
     return parser
 

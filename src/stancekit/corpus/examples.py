@@ -1,5 +1,6 @@
 """Labelled examples, as training and evaluation take them."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,3 +45,8 @@ class Labelled(Generic[Example]):
 def text_key(text: str) -> str:
     """Return what two copies of a text share, whatever their case, spacing and retweet mark."""
     return _RETWEET.sub("", " ".join(text.casefold().split()))
+
+
+def text_digest(text: str) -> str:
+    """Return a short hash that copies of a text share."""
+    return hashlib.blake2b(text_key(text).encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()

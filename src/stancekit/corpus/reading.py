@@ -23,15 +23,20 @@ _CHOICES = ", ".join(dict.fromkeys(FORMATS.values()))
 
 def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
     """Read and check every row. The files of a folder or a pattern follow each other in order of name."""
-    options = options or ReadOptions()
+    return with_result_types(read_cells([path], options or ReadOptions()))
+
+
+def read_cells(paths: Sequence[str | Path], options: ReadOptions) -> Table:
+    """Read several paths as one table, and leave earlier results as the files hold them, which is faster."""
     if options.format is not None and options.format not in FORMATS.values():
         raise InputError(f"There is no format {options.format!r}. Name one of {_CHOICES}.")
     try:
         codecs.getincrementaldecoder(options.encoding or "utf-8")
     except LookupError:
         raise InputError(f"There is no encoding {options.encoding!r}. Name one such as utf-8 or cp1251.") from None
-    tables = [_read(Source(one, options.encoding), options) for one in _paths(Path(path))]
-    return with_result_types(tables[0] if len(tables) == 1 else _joined(str(path), tables))
+    files = {one.resolve(): one for path in paths for one in _paths(Path(path))}
+    tables = [_read(Source(one, options.encoding), options) for one in files.values()]
+    return tables[0] if len(tables) == 1 else _joined(", ".join(map(str, paths)), tables)
 
 
 def _paths(path: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from stancekit.corpus import span_benchmarks
+from stancekit.corpus.audits import is_audit, span_examples
 from stancekit.corpus.examples import Labelled, SpanExample
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.span_exports import Annotation, add_offsets, add_quotes, explained, offset_columns
@@ -26,6 +27,8 @@ def read_span_labels(
 ) -> Labelled[SpanExample]:
     """Read a task's examples. `split` picks a part of TBO, whose one public file has none of its own."""
     path, name = Path(path), Path(path).resolve().name
+    if is_audit(path):
+        return span_examples(path, task.name, split)
     options = ReadOptions(format, encoding, sheet, [text_column] if text_column else [])
     table = span_benchmarks.absa_table(path) or read_table(path, options)
     rows: Iterable[tuple[int, Row]] = enumerate(table.rows(), 1)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from stancekit.corpus.audits import stance_table
 from stancekit.corpus.examples import Labelled, StanceExample
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.table import ReadOptions, Table, listing, plain, skipped
@@ -12,7 +13,7 @@ from stancekit.errors import InputError
 from stancekit.results import LABELS, Label
 from stancekit.screening import as_text
 
-_SPELLINGS: dict[str, Label] = {
+SPELLINGS: dict[str, Label] = {
     **dict.fromkeys(("favor", "favour", "infavor", "infavour", "for", "pro", "support", "supports", "agree"), "favor"),
     **dict.fromkeys(("against", "con", "contra", "anti", "oppose", "opposes", "opposed", "disagree"), "against"),
     **dict.fromkeys(("none", "neutral", "neither", "nostance", "unrelated"), "none"),
@@ -38,7 +39,7 @@ def read_stance_labels(
 ) -> Labelled[StanceExample]:
     """Read examples. `target` stands in for a target column, and `labels` maps the file's values to ours."""
     named = [name for name in (text_column, label_column, target_column) if name]
-    table = read_table(path, ReadOptions(format, encoding, sheet, named))
+    table = stance_table(Path(path)) or read_table(path, ReadOptions(format, encoding, sheet, named))
     name, notes = Path(path).name, list(table.notes)
     if _VAST_COLUMNS.issubset(table.columns):
         if plain(target_column or "") == "newtopic":
@@ -86,11 +87,11 @@ def interpret(values: Mapping[str, int], labels: Mapping[str, str], table: Table
     def key(value: str) -> str:
         return value if value[-1:].isdigit() else plain(value).rstrip(".")  # -1 is not 1
 
-    known = dict(_SPELLINGS)
+    known = dict(SPELLINGS)
     for value, label in labels.items():
-        if plain(label) not in _SPELLINGS:
+        if plain(label) not in SPELLINGS:
             raise InputError(f"--labels maps {value} to {label!r}. Map it to {', '.join(LABELS)}.")
-        known[key(label_value(value))] = _SPELLINGS[plain(label)]
+        known[key(label_value(value))] = SPELLINGS[plain(label)]
     if unknown := sorted(value for value in values if key(value) not in known):
         example = ",".join(
             f"{value[:20]}={label}" for value, label in zip(unknown, ("against", "favor", "none"), strict=False)
