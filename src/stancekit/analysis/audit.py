@@ -47,11 +47,12 @@ class Audit:
 
     @classmethod
     def open(cls, labelled: Paths, path: str | Path, scope: Scope | None = None) -> Self:
-        """Open an audit of this corpus. A scope that names no groups, weights or targets takes the last draw's."""
+        """Open an audit of this corpus. A scope that names no targets, or no strata, takes the first draw's."""
         file, scope = AuditFile(path), scope or Scope()
-        if not _design(scope) and file.rounds:
-            last: dict[str, Any] = {name: value for name, value in file.rounds[-1].options.items() if name in _DESIGN}
-            scope = replace(scope, **last)
+        given = _design(scope)
+        wanted = {"only"} if given.keys() - {"only"} else set(_DESIGN)
+        first: dict[str, Any] = {name: value for name, value in file.rounds[0].options.items() if name in wanted}
+        scope = replace(scope, **{name: value for name, value in first.items() if name not in given})
         files = Files(labelled, scope)
         candidates = Candidates(files, digests_of(file.items.values()))
         return cls(file, Population(files, [candidates]), candidates)

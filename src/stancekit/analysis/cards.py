@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from stancekit.analysis.answers import ABSENT, ResultSet
+from stancekit.analysis.answers import ABSENT, FAILED, ResultSet
 from stancekit.analysis.cells import name_key
 from stancekit.analysis.population import Batch, Files, Question
 from stancekit.corpus.formats.values import as_cell
@@ -16,6 +16,7 @@ from stancekit.highlight import Marks, pieces
 MOST_CARDS = 1200
 LONGEST_SHOWN = 3000
 _EACH = 300
+_FAILED = 10
 _TARGETS_APART = 20
 
 
@@ -102,11 +103,11 @@ class Examples:
     def cards(self, questions: Sequence[Question], labels: Callable[[int], dict[str, str]]) -> Iterator[Card]:
         """Yield the outcomes' rows in turn. `labels` gives the group and the period of a row's number."""
         titles = {(one.results, one.key[1] if one.results.kind == "stance" else ""): one.title for one in questions}
-        order = sorted(self._kept, key=lambda key: (key[2] < 0, self._files.sets.index(key[0]), key[1:]))
-        lists = [
-            [(key[0], *row) for _, row in sorted(self._kept[key].items())[: _EACH // 20 if key[2] < 0 else _EACH]]
-            for key in order
-        ]
+        lists = []
+        for key in sorted(self._kept, key=lambda key: (self._files.sets.index(key[0]), key[1:])):
+            rows: list[Any] = [(key[0], *row) for _, row in sorted(self._kept[key].items())]
+            # A few failed rows are enough, and not at the top.
+            lists.append([None] * _FAILED + rows[:_FAILED] if key[2] == FAILED else rows[:_EACH])
         for results, number, row, text in (one for turn in zip_longest(*lists) for one in turn if one):
             if title := titles.get((results, name_key(as_cell(results.cell(row, "target"))))):
                 yield Card.of(results, row, text, title, number, LONGEST_SHOWN, **labels(number))

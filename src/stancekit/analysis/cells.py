@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stancekit.analysis.dates import Order, Period, Reading, choose_period, period_name, read_date, settle
+from stancekit.analysis.dates import UNDATED, Order, Period, Reading, choose_period, period_name, read_date, settle
 from stancekit.corpus.formats.values import as_cell, well_formed
 from stancekit.corpus.table import Column, Row
 from stancekit.errors import InputError
@@ -137,7 +137,9 @@ class Dates(Codes):
         days = settle(self._shown, order, self._column)
         period = choose_period(self._shown, days, period, self._column)
         names = [period_name(day, period) for day in days]
-        places = {name: place for place, name in enumerate(sorted(set(names), key=lambda name: (name[0] == "(", name)))}
+        places = {
+            name: place for place, name in enumerate(sorted(set(names), key=lambda name: (name == UNDATED, name)))
+        }
         return Factor(np.array([places[name] for name in names], np.int64)[self.codes], list(places)), period
 
 

@@ -79,9 +79,13 @@ def lines(plotted: Plotted, width: int, top: float, extent: Sequence[str]) -> by
     days = [_day(name) for name in plotted.names]
     first, last = _day(extent[0]), _day(extent[-1])
     pad = max((last - first) * (0.04 if width == WIDE else 0.1), 1)
-    height, css = 300 if width == WIDE else 240, ".dot {stroke-dasharray: none}"
+    height, css = 270 if width == WIDE else 230, ".dot {stroke-dasharray: none}"
+    css += "".join(f".serie-{at} .line {{stroke-width: 2.2 !important}}" for at in range(len(plotted.outcomes)))
     chart = pygal.XY(
-        **_settings(plotted, width, height, top, css), xrange=(first - pad, last + pad), dots_size=2.5, truncate_label=-1
+        **_settings(plotted, width, height, top, css),
+        xrange=(first - pad, last + pad),
+        dots_size=2.5,
+        truncate_label=-1,
     )
     every = -(-len(extent) // (7 if width == WIDE else 3))
     chart.x_labels = [{"label": name, "value": _day(name)} for name in extent[::every]]
@@ -91,11 +95,11 @@ def lines(plotted: Plotted, width: int, top: float, extent: Sequence[str]) -> by
         nudge = (at - len(plotted.outcomes) // 2) * (last - first) * 6 / width * plotted.corrected
         cells = zip(days, (100 * plotted.figures[:, :, at].T).tolist(), strict=True)
         points = [(day + nudge, *figures) for day, figures in cells if not math.isnan(figures[0])]
-        stroke = {"dasharray": dash, "linecap": "round", "linejoin": "round", "width": 2.2}
+        stroke = {"dasharray": dash, "linecap": "round", "linejoin": "round"}
         chart.add(outcome + sign, [point[:2] for point in points], stroke_style=stroke, show_dots=len(points) <= 40)
         whiskers.append([(day, end) for day, _, low, high in points for end in (low, high, None)])
     for ends in whiskers if plotted.corrected else ():
-        chart.add(None, ends, allow_interruptions=True, show_dots=False, stroke_style={"width": 0.9})
+        chart.add(None, ends, allow_interruptions=True, show_dots=False)
     return _rendered(chart)
 
 
@@ -108,7 +112,7 @@ def _settings(plotted: Plotted, width: int, height: int, top: float, css: str) -
         foreground_strong="#4a5364",
         opacity="1",
         stroke_opacity="1",
-        font_family="system-ui, 'Segoe UI', Helvetica, Arial, sans-serif",
+        font_family="Inter, system-ui, 'Segoe UI', Helvetica, Arial, sans-serif",
         colors=[_COLOURS[outcome] for outcome in plotted.outcomes],
         no_data_font_size=14,
         **sizes,
@@ -123,6 +127,7 @@ def _settings(plotted: Plotted, width: int, height: int, top: float, css: str) -
         "no_prefix": True,
         "range": (0, top),
         "y_labels": [{"label": f"{value:g}%", "value": value} for value in np.arange(0, top + step / 2, step).tolist()],
+        "show_legend": len(plotted.outcomes) > 1,
         "legend_at_bottom": True,
         "legend_at_bottom_columns": 3,
         "truncate_legend": -1,

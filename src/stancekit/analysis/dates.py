@@ -11,6 +11,7 @@ from stancekit.errors import InputError
 Period = Literal["day", "week", "month"]
 Order = Literal["dmy", "mdy", "ymd"]
 NO_DATE = 0
+UNDATED = "(no date)"
 
 _MONTH_NAMES = (
     "january januar janvier enero, february februar février febrero, march märz mars marzo, april avril abril, "
@@ -121,7 +122,7 @@ def choose_period(readings: Mapping[Reading, str], days: Sequence[int], period: 
 def period_name(day: int, period: Period) -> str:
     """Name a day's period so that names sort by time. A week goes by its Monday."""
     if day == NO_DATE:
-        return "(no date)"
+        return UNDATED
     when = date.fromordinal(day)
     return when.isoformat()[:7] if period == "month" else str(when - timedelta(when.weekday() * (period == "week")))
 

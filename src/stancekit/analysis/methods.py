@@ -6,7 +6,7 @@ from typing import Any
 
 from stancekit.analysis.answers import ResultSet
 from stancekit.analysis.estimator import FEWEST_LABELS
-from stancekit.analysis.population import Population
+from stancekit.analysis.population import Population, Question
 from stancekit.analysis.quality import Quality
 from stancekit.corpus.audits import AuditFile
 
@@ -46,7 +46,7 @@ def methods_paragraph(population: Population, audit: AuditFile | None, qualities
     sets = dict.fromkeys(question.results for question in population.questions)
     sentences = [sentence for results in sets for sentence in _labelling(population, results)]
     sentences += _counting(population)
-    if audit and qualities:
+    if audit and any(quality.scores for quality in qualities):
         sentences += _auditing(population, audit, qualities)
     else:
         sentences.append("The shares count the model's labels, and are not corrected for its errors.")
@@ -58,15 +58,12 @@ def _labelling(population: Population, results: ResultSet) -> Iterator[str]:
     rows, failed = sum(len(one.rows) for one in questions), sum(one.errors.total() for one in questions)
     what = f"marked {results.task} spans in {rows:,} texts"
     if results.kind == "stance":
-        names = (
-            " and ".join(f"“{one.subject}”" for one in questions)
-            if len(questions) <= 4
-            else f"{len(questions):,} targets"
-        )
+        names = _listed(questions)
         what = (
             f"labelled {rows:,} {'texts' if len(questions) == 1 else 'pairs of text and target'} for stance on {names}"
         )
         what += " as favor, against or none (no side taken)"
+    what += f", of which {failed:,} got no result and are left out" if failed else ""
     if results.runs:
         ways = dict.fromkeys(
             f"stancekit {run.get('stancekit', '')} with {describe(method)}" for run, method in results.methods
@@ -75,8 +72,6 @@ def _labelling(population: Population, results: ResultSet) -> Iterator[str]:
         yield f"We {what}, using {', and '.join(ways)}{', on ' if days else ''}{' and '.join(days)}."
     else:
         yield f"We {what} with stancekit; the run record, which names the model, was not beside the file."
-    if failed:
-        yield f"Rows without a result ({failed:,}) are left out of every share."
 
 
 def _counting(population: Population) -> Iterator[str]:
@@ -108,14 +103,17 @@ def _auditing(population: Population, audit: AuditFile, qualities: Sequence[Qual
         yield f"A row takes its majority label, and tied labels share it equally ({tied:,} tied)."
     if skipped := sum(one.skipped for one in qualities):
         yield f"Skipped rows ({skipped:,}) are left out of the estimates, and the intervals allow any label for them."
-    cluster = population.scope.cluster
+    cluster, corrected = population.scope.cluster, [one for one in qualities if one.scores]
+    which = (
+        f" on {_listed([one.question for one in corrected])} only" if len(corrected) < len(population.questions) else ""
+    )
     yield (
-        "We corrected the shares by prediction-powered inference, with 95% intervals of the Clopper-Pearson type"
+        f"We corrected the shares{which} by prediction-powered inference, with 95% intervals of the Clopper-Pearson type"
         f"{f', clustered by “{cluster}”' if cluster else ''}, and Newcombe's intervals for differences, with no "
         f"adjustment for multiple comparisons. Groups with fewer than {FEWEST_LABELS} "
         f"{'labelled clusters' if cluster else 'labels'} are left uncorrected."
     )
-    for quality in [one for one in qualities if one.scores][:6]:
+    for quality in corrected[:6]:
         accuracy = quality.scores["accuracy"][0]
         found = {words: quality.scores[name][0].value for name, words in _ALPHAS.items() if name in quality.scores}
         alphas = [f"{value:.2f} {words}" for words, value in found.items() if not math.isnan(value)]
@@ -123,3 +121,9 @@ def _auditing(population: Population, audit: AuditFile, qualities: Sequence[Qual
             f"On “{quality.question.title}” the model's accuracy was {accuracy.value:.0%} ({accuracy.low:.0%} to "
             f"{accuracy.high:.0%})" + (f", and Krippendorff's alpha was {' and '.join(alphas)}." if alphas else ".")
         )
+
+
+def _listed(questions: Sequence[Question]) -> str:
+    return (
+        " and ".join(f"“{one.subject}”" for one in questions) if len(questions) <= 4 else f"{len(questions):,} targets"
+    )

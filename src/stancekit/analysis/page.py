@@ -11,7 +11,7 @@ import numpy as np
 from stancekit.analysis import charts
 from stancekit.analysis.cards import MOST_CARDS
 from stancekit.analysis.charts import NARROW, WIDE, Plotted
-from stancekit.analysis.dates import NO_DATE, period_name
+from stancekit.analysis.dates import UNDATED
 from stancekit.analysis.estimator import FEWEST_LABELS
 from stancekit.analysis.markup import asset, policy, render
 from stancekit.analysis.shares import Breakdown
@@ -24,7 +24,6 @@ MOST_LINES = 100
 _MOST_BARS = 16
 _MOST_PANELS = 9
 _EXAMPLE_BYTES = 2_000_000
-_UNDATED = period_name(NO_DATE, "day")
 
 
 class Figure(NamedTuple):
@@ -111,7 +110,7 @@ def _figures(finding: "Finding") -> dict[str, list[Figure]]:
 
 
 def _dated(breakdown: Breakdown, cells: Sequence[int]) -> list[int]:
-    return [cell for cell in cells if breakdown.names[cell][-1] != _UNDATED]
+    return [cell for cell in cells if breakdown.names[cell][-1] != UNDATED]
 
 
 def _figure(title: str, plotted: Plotted, wide: bytes | None, narrow: bytes) -> Figure:

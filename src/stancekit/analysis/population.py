@@ -224,6 +224,8 @@ def _split(rows: Ints, codes: Ints) -> list[Ints]:
 
 def _questions(answers: Sequence[Answers], digests: Ints) -> list[Question]:
     targets = {one: one.targets.factor() for one in answers if one.results.kind == "stance"}
+    if (most := max((len(factor.names) for factor in targets.values()), default=0)) > MOST_CELLS:
+        raise InputError(f"There are {most:,} different targets, and the limit is {MOST_CELLS:,}. Split the file.")
     questions = []
     for one in answers:
         (predicted, probabilities), errors, own = one.arrays(), one.errors.factor(), targets.get(one)

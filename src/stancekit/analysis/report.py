@@ -12,7 +12,7 @@ from stancekit.analysis.methods import methods_paragraph
 from stancekit.analysis.population import Files, Paths, Population, Question
 from stancekit.analysis.quality import AGREEMENT_COLUMNS, CONFUSION_COLUMNS, Quality
 from stancekit.analysis.scope import Scope
-from stancekit.analysis.shares import DIFFERENCE_COLUMNS, SHARE_COLUMNS, Breakdown
+from stancekit.analysis.shares import SHARE_COLUMNS, Breakdown, Difference
 from stancekit.analysis.tables import DataTable
 from stancekit.analysis.terms import Term, Terms, term_lines
 from stancekit.corpus.audits import AuditFile
@@ -90,7 +90,7 @@ class Report:
                 gaps = (
                     line for one in findings for line in one.breakdowns[division].differences(in_time=name == "time")
                 )
-                tables[f"differences_by_{name}"] = DataTable.of(title, DIFFERENCE_COLUMNS, gaps)
+                tables[f"differences_by_{name}"] = DataTable.of(title, Difference._fields, gaps)
         agreement = (line for quality in self._qualities for line in quality.agreement_lines())
         tables["agreement"] = DataTable.of("Agreement with the coders", AGREEMENT_COLUMNS, agreement)
         confusion = (line for quality in self._qualities for line in quality.confusion_lines())

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stancekit.analysis.cells import Factor, Ints
+from stancekit.analysis.dates import UNDATED
 from stancekit.analysis.estimator import Corrected, Measures, Rows, correct, difference, totals
 from stancekit.analysis.matching import Audited
 from stancekit.analysis.population import Population, Question
@@ -29,8 +30,20 @@ SHARE_COLUMNS = (
     *("outcome", "denominator", "rows", "failed", "base", "count", "raw_share"),
     *("corrected", "share", "low", "high", "audited", "labels_needed"),
 )
-DIFFERENCE_COLUMNS = ("question", "outcome", "denominator", "first", "second", "difference", "low", "high")
 MOST_PAIRED = 12
+
+
+class Difference(NamedTuple):
+    """One cell's corrected share minus another's, with its 95% interval."""
+
+    question: str
+    outcome: str
+    denominator: str
+    first: str
+    second: str
+    difference: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -99,22 +112,35 @@ class Breakdown:
                     int(needed) if needed < np.inf else None,
                 ]
 
-    def differences(self, *, in_time: bool) -> Iterator[list[Any]]:
-        """Yield `DIFFERENCE_COLUMNS` for each pair of corrected cells, the later period first.
+    def differences(self, *, in_time: bool) -> Iterator[Difference]:
+        """Compare each pair of corrected cells, the later period first.
 
         Past `MOST_PAIRED` cells, a period is compared with the first and the one before, and a group with the largest.
         """
-        cells = np.flatnonzero(~np.isnan(self.corrected.share[:, 0])).tolist()
+        cells = self._comparable
         pairs = list(combinations(cells[:MOST_PAIRED], 2))
         if len(cells) > MOST_PAIRED:
             base = cells[0] if in_time else max(cells, key=lambda cell: self.size[cell])
             pairs = [(base, cell) for cell in cells if cell != base]
             pairs += list(pairwise(cells[1:])) if in_time else []
-        figures = np.array(self.corrected[:3])
         for pair in pairs:
-            first, second = pair[::-1] if in_time else pair
-            names = ", ".join(self.names[first]), ", ".join(self.names[second])
-            for at, (outcome, sided) in enumerate(self.shares):
-                gap = difference(figures[:, first, at], figures[:, second, at])
-                if gap[0] == gap[0]:
-                    yield [self.question.title, outcome, self.denominator(sided), *names, *gap]
+            yield from self._compare(*(pair[::-1] if in_time else pair))
+
+    def overall_change(self) -> list[Difference]:
+        """Compare the last corrected period with the first, in shares of all rows."""
+        cells = self._comparable
+        changes = self._compare(cells[-1], cells[0]) if len(cells) > 1 else ()
+        return [change for change in changes if change.denominator == self.denominator(False)]
+
+    @property
+    def _comparable(self) -> list[int]:
+        corrected: list[int] = np.flatnonzero(~np.isnan(self.corrected.share[:, 0])).tolist()
+        return [cell for cell in corrected if self.names[cell][-1] != UNDATED]
+
+    def _compare(self, *cells: int) -> Iterator[Difference]:
+        first, second = (np.array([figures[cell] for figures in self.corrected[:3]]) for cell in cells)
+        name, other = (", ".join(self.names[cell]) for cell in cells)
+        for at, (outcome, sided) in enumerate(self.shares):
+            gap = difference(first[:, at], second[:, at])
+            if not np.isnan(gap[0]):
+                yield Difference(self.question.title, outcome, self.denominator(sided), name, other, *gap)

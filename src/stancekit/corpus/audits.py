@@ -88,6 +88,8 @@ class AuditFile:
         if not is_audit(self.path):
             raise InputError(f"{self.path} is not an audit. Name the {SUFFIX} file that `stancekit audit` wrote.")
         self.refresh()
+        if not self.rounds:
+            raise InputError(f"The audit {self.path} has lost its sample. Restore it from a copy, or draw a new one.")
 
     @classmethod
     def create(cls, path: Path, first: Round) -> "AuditFile":

@@ -1,4 +1,5 @@
 const POLL_MILLISECONDS = 300;
+const OUTCOMES = ["favor", "against", "none", "with spans", "without", "error"];
 
 let file = null;
 let upload = null;
@@ -71,7 +72,7 @@ async function showCards(path, body) {
 function summarise({ rows, counts, errors }) {
   byId("heading").textContent = `${count(rows)} rows labelled`;
   const line = (name, rest) => element("p", { className: "count" }, element("b", {}, element("bdi", {}, name)), ` ${rest}`);
-  const outcomes = (some) => Object.entries(some).sort().map(([outcome, number]) => `${count(number)} ${outcome === "error" ? "failed" : outcome}`);
+  const outcomes = (some) => OUTCOMES.filter((one) => some[one]).map((one) => `${count(some[one])} ${one === "error" ? "failed" : one}`);
   byId("counts").replaceChildren(
     ...Object.entries(counts).slice(0, 20).map(([name, some]) => line(name, outcomes(some).join(" · "))),
     ...Object.entries(errors).slice(0, 5).map(([error, number]) => element("p", { className: "note" }, `${count(number)} failed: ${error}`)),
