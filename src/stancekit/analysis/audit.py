@@ -144,12 +144,14 @@ def _draw_round(population: Population, earlier: Match | None, n: int, seed: int
     candidates, rows = _fetch(population, np.append(digests_of(held), population.digests[numbers]), set(numbers))
     # An id names its draw, so that a sheet from another audit is refused. A letter first keeps Excel off it.
     mark = hashlib.sha256(population.digests[numbers].tobytes() + repr(frames).encode()).hexdigest()[:5]
+    context = population.files.context
     items = [
         Item(
             id=f"r{len(held) + order}-{mark}",
             kind=frames[asked[at]].kind,
             subject=frames[asked[at]].subject,
             text=as_text(population.files.text.of(rows[number])) or "",
+            context=as_text(context and context.of(rows[number])) or "",
             chance=chance[at],
             cells=candidates.cells(rows[number]),
         )

@@ -11,10 +11,10 @@ from stancekit.analysis.estimator import Sample
 from stancekit.analysis.population import Batch, Files, Population, Question
 from stancekit.analysis.sampling import round_weights
 from stancekit.corpus.audits import AuditFile, Frame, Item
-from stancekit.corpus.examples import text_digest
 from stancekit.corpus.formats.values import as_cell
 from stancekit.corpus.table import Row, listing, plain
 from stancekit.errors import InputError
+from stancekit.examples import text_digest
 from stancekit.metrics.calibration import Floats
 
 

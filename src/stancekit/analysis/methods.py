@@ -108,7 +108,7 @@ def _auditing(population: Population, audit: AuditFile, qualities: Sequence[Qual
         f" on {_listed([one.question for one in corrected])} only" if len(corrected) < len(population.questions) else ""
     )
     yield (
-        f"We corrected the shares{which} by prediction-powered inference, with 95% intervals of the Clopper-Pearson type"
+        f"We corrected the shares{which} by prediction-powered inference, with 95% Clopper-Pearson-type intervals"
         f"{f', clustered by “{cluster}”' if cluster else ''}, and Newcombe's intervals for differences, with no "
         f"adjustment for multiple comparisons. Groups with fewer than {FEWEST_LABELS} "
         f"{'labelled clusters' if cluster else 'labels'} are left uncorrected."

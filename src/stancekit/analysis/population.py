@@ -28,11 +28,11 @@ from stancekit.analysis.dates import Period
 from stancekit.analysis.scope import Scope
 from stancekit.corpus.audits import OUTCOMES
 from stancekit.corpus.columns import STANCE_COLUMNS
-from stancekit.corpus.examples import text_digest
 from stancekit.corpus.reading import read_cells
 from stancekit.corpus.record import earlier_runs
 from stancekit.corpus.table import Column, Row, Table, listing, plain
 from stancekit.errors import InputError
+from stancekit.examples import text_digest
 from stancekit.metrics.calibration import Floats
 from stancekit.screening import as_text
 
@@ -116,10 +116,9 @@ class Files:
             raise InputError(f"{self.table.name} has no rows. Name a file with at least one.")
         added = {column for results in self.sets for column in results.columns.values()}
         self.own_columns = [column for column in self.table.columns if column not in added]
-        recorded = self.sets[0].settings.get("text_column")
-        kept = recorded and plain(recorded.partition(".")[0]) in map(plain, self.own_columns)
         own = replace(self.table, columns=self.own_columns)
-        self.text = own.text_column(scope.text_column or (recorded if kept else None))
+        self.text = own.text_column(scope.text_column or self._recorded("text_column"))
+        self.context = self.column(self._recorded("context_column"))
 
     def column(self, name: str | None) -> Column | None:
         """Find a column, if one is named."""
@@ -135,6 +134,12 @@ class Files:
         """Refuse files that were written after they were first read, in which a row's number means another row."""
         if self._stamped() != self._stamps:
             raise InputError(f"{self.table.name} has changed since it was opened. Run the command again.")
+
+    def _recorded(self, setting: str) -> str | None:
+        """Return the column that the run record names for something, if the files still have it."""
+        names = (results.settings.get(setting) for results in self.sets)
+        kept = {plain(column) for column in self.own_columns}
+        return next((name for name in names if name and kept & {plain(name), plain(name.partition(".")[0])}), None)
 
     def _stamped(self) -> list[int]:
         return [source.path.stat().st_mtime_ns for source in self.table.sources if source.path.is_file()]

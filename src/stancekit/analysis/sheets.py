@@ -14,7 +14,7 @@ from stancekit.corpus.writing import output_format, plan_writer, publish
 from stancekit.errors import InputError
 from stancekit.store import Workspace
 
-_COLUMNS = ["id", "question", "text", "label", "choices"]
+_COLUMNS = ["id", "question", "in_reply_to", "text", "label", "choices"]
 _YES_AND_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
 _SKIPS = ("skip", "skipped", "?")
 
@@ -33,9 +33,11 @@ def export_sheet(audit: AuditFile, out: Path, *, unlabelled: bool) -> int:
     for item in audit.items.values():
         if not unlabelled or audit.verdict(item.id) is None:
             asked = choices_for(item.kind, item.subject)
-            cells = item.id, asked.question, item.text, None, ", ".join([*asked.meanings, SKIP])
+            cells = item.id, asked.question, item.context, item.text, None, ", ".join([*asked.meanings, SKIP])
             rows.append(dict(zip(_COLUMNS, cells, strict=True)))
-    write = plan_writer(out, Table("the sample", _COLUMNS, rows.__iter__, len(rows)), {}, len(rows))
+    columns = [name for name in _COLUMNS if name != "in_reply_to" or any(row[name] for row in rows)]
+    rows = [{name: row[name] for name in columns} for row in rows]
+    write = plan_writer(out, Table("the sample", columns, rows.__iter__, len(rows)), {}, len(rows))
     with Workspace(out) as work:
         write(work.path / "sheet", [rows])
         publish(work.path / "sheet", out)

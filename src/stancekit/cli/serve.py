@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def add_commands(commands: Any) -> None:
     """Add the command."""
     serve = options.add_command(commands, "serve", "Open a page and a JSON API for labelling texts and files.")
-    options.add_model(serve)
+    serve.add_argument("--model", metavar="FOLDER", help="a stance model's folder (default: the shipped model)")
     serve.add_argument("--tagger", action="append", default=[], metavar="FOLDER", help="a span model to offer too")
     options.add_threshold(serve)
     options.add_device(serve)

@@ -11,9 +11,9 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from stancekit.corpus.examples import Labelled, SpanExample
 from stancekit.corpus.table import Table, skipped
 from stancekit.errors import InputError
+from stancekit.examples import Labelled, SpanExample
 from stancekit.results import LABELS
 
 FORMAT = 1
@@ -29,13 +29,15 @@ _UNEVEN = "An audit draws extra rows from small groups and rare labels, and each
 class Item(BaseModel, frozen=True):
     """A sampled row. `chance` is its probability of being drawn in its round, given the rounds before.
 
-    `cells` has a checksum of each of its own columns, which tells it from other rows with the same text.
+    `context` is the post that it replies to, if the model saw one. `cells` has a checksum of each of its own
+    columns, which tells it from other rows with the same text.
     """
 
     id: str
     kind: Kind
     subject: str
     text: str
+    context: str = ""
     chance: float = Field(gt=0, le=1)
     cells: dict[str, int]
 

@@ -41,7 +41,7 @@ def audit_app(audit: Audit, *, coder: str = "coder", then: str = "", guard: Guar
     def state() -> dict[str, Any]:
         audit.file.refresh()
         items = [
-            {"id": item.id, "text": item.text, **asked(item.kind, item.subject)._asdict()}
+            {"id": item.id, "text": item.text, "context": item.context, **asked(item.kind, item.subject)._asdict()}
             for item in audit.file.items.values()
         ]
         return {"items": items, "answers": list(audit.file.answers.get(coder, {}).items())}

@@ -85,6 +85,7 @@ function draw() {
   if (!item) return;
   const focused = [...byId("choices").children].indexOf(document.activeElement);
   byId("question").textContent = item.question;
+  Object.assign(byId("context"), { textContent: `In reply to: ${item.context}`, hidden: !item.context });
   Object.assign(byId("text"), { textContent: item.text, scrollTop: 0 });
   byId("choices").replaceChildren(...Object.entries(item.meanings).map((one, at) => choice(one, at, answers.get(item.id))));
   byId("choices").children[focused]?.focus();
