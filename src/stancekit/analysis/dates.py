@@ -130,7 +130,7 @@ def period_name(day: int, period: Period) -> str:
 def _from_number(digits: str) -> int:
     if len(digits) in (8, 14):
         return _day(int(digits[:4]), int(digits[4:6]), int(digits[6:8]))
-    if len(digits) == 5:
+    if len(digits) == 5 and "1" <= digits < "8":
         return _EXCEL_DAY + int(digits)
     if per_second := {9: 1, 10: 1, 13: 1000, 16: 1_000_000}.get(len(digits)):
         return _UNIX_DAY + int(digits) // (86_400 * per_second)

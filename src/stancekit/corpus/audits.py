@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
 from stancekit.corpus.table import Table, skipped
 from stancekit.errors import InputError
@@ -87,6 +87,7 @@ class AuditFile:
         self.items: dict[str, Item] = {}
         self.answers: dict[str, dict[str, str]] = {}
         self._read = self._lines = 0
+        self._last = b""
         if not is_audit(self.path):
             raise InputError(f"{self.path} is not an audit. Name the {SUFFIX} file that `stancekit audit` wrote.")
         self.refresh()
@@ -105,13 +106,15 @@ class AuditFile:
     def refresh(self) -> None:
         """Read what has been added. A last line that a crash cut short was never confirmed, and is passed over."""
         with self.path.open("rb") as file:
-            file.seek(self._read)
+            file.seek(self._read - len(self._last))
+            if file.read(len(self._last)) != self._last:
+                raise InputError(f"The audit {self.path} was replaced while it was open. Run the command again.")
             for line in file:
                 try:
                     self._take(line)
-                except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
-                    if isinstance(error, InputError):
-                        raise
+                except InputError:
+                    raise
+                except (ValueError, KeyError, TypeError, RecursionError):
                     if not line.endswith(b"\n"):
                         break
                     raise InputError(
@@ -119,6 +122,7 @@ class AuditFile:
                         "or remove that line."
                     ) from None
                 self._read, self._lines = self._read + len(line), self._lines + line.endswith(b"\n")
+                self._last = (self._last + line)[-200:]
 
     def append(self, entries: Sequence[Round | Answer]) -> None:
         """Add entries, and return once they are on the disk."""
