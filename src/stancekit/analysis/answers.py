@@ -71,7 +71,7 @@ class ResultSet:
         """Return a row's list of spans, pairs or steps. `number` is the row's, from 0."""
         value = self.cell(row, part)
         try:
-            value = json.loads(value) if value and isinstance(value, str) else value or []
+            value = json.loads(value.strip() or "[]") if isinstance(value, str) else value or []
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
@@ -103,7 +103,7 @@ def result_sets(table: Table, runs: Sequence[Mapping[str, Any]]) -> list[ResultS
             f"{table.name} has no results, such as a column stance_label or toxic_spans. "
             "Name the output of `stancekit stance` or `stancekit spans`."
         )
-    return found
+    return sorted(found, key=lambda results: results.kind != "stance")
 
 
 class Answers:
@@ -122,7 +122,7 @@ class Answers:
         cells = [row.get(column) for row in rows]
         outcomes = np.array(list(self._labels(start, cells)) if stance else [_has_spans(cell) for cell in cells])
         errors = self._cells(rows, "error")
-        outcomes[[bool(error) for error in errors]] = FAILED
+        outcomes[[bool(error and str(error).strip()) for error in errors]] = FAILED
         outcomes[[column not in row for row in rows]] = ABSENT
         self.errors.add(errors)
         self.targets.add(self._cells(rows, "target"))
@@ -157,7 +157,7 @@ class Answers:
         try:
             for cell in self._cells(rows, part):  # A spreadsheet set to German or French saves 0.5 as 0,5.
                 text = type(cell) is str
-                values.append(float(cell.replace(",", ".") or "nan") if text else math.nan if cell is None else cell)
+                values.append(float(cell.replace(",", ".").strip() or "nan") if text else math.nan if cell is None else cell)
             return np.array(values, float)
         except (ValueError, TypeError):
             raise self.results.damaged(start + min(len(values), len(rows) - 1), part, "a number") from None

@@ -46,7 +46,7 @@ class Card:
         **tags: str,
     ) -> "Card":
         """Read a row's result. With `longest`, the text and each explanation are cut there, visibly."""
-        stance, error = results.kind == "stance", as_cell(results.cell(row, "error"))
+        stance, error = results.kind == "stance", as_cell(results.cell(row, "error")).strip()
         spans = results.items(row, "evidence" if stance else "spans", number)
         outcome = (
             as_cell(results.cell(row, "label")).strip().lower() if stance else "with spans" if spans else "no spans"
@@ -59,9 +59,9 @@ class Card:
             (as_cell(step.get("name")), as_cell(step.get("text"))) for step in results.items(row, "steps", number)
         ]
         for part, name in (("rationale", "Rationale"), ("answered_by", "Answered by"), ("dropped", "Quotes not found")):
-            if (value := as_cell(results.cell(row, part))) not in ("", "0", "0.0"):
+            if (value := as_cell(results.cell(row, part)).strip()) not in ("", "0", "0.0"):
                 details.append((name, value))
-        score = as_cell(results.cell(row, f"p_{outcome}" if stance else "score")).replace(",", ".")
+        score = as_cell(results.cell(row, f"p_{outcome}" if stance else "score")).replace(",", ".").strip()
         return cls(
             title,
             "failed" if error or not outcome else outcome,

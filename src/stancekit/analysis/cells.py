@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -40,7 +41,7 @@ def cells_of(column: Column, rows: Sequence[Row]) -> list[Any]:
 
 def name_key(name: str) -> str:
     """Return what two spellings of a group or a target share, whatever their case and spacing."""
-    return " ".join(well_formed(name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", well_formed(name)).casefold().split())
 
 
 def as_numbers(digests: Sequence[str]) -> Ints:

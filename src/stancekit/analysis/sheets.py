@@ -1,6 +1,7 @@
 """An audit's sample as a spreadsheet: out to the coders, and back with their labels."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -117,7 +118,7 @@ def _meaning(value: str, item: Item, where: str) -> str:
 
 
 def _letters(text: str) -> str:
-    return re.sub("_x[0-9a-f]{4}_|[^a-z]", "", text.lower())[:40]
+    return re.sub("_x[0-9a-f]{4}_|[^a-z]", "", unicodedata.normalize("NFC", text).lower())[:40]
 
 
 def _gaps(audit: AuditFile, labels: dict[str, str]) -> Iterator[str]:
