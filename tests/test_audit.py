@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 from corpora import Biased, Words, code, labelled, line, posts, read_csv, right, true_share, truth
-from helpers import write_csv
+from helpers import ROOT, write_csv
 
 from stancekit import InputError, StanceDetector
 from stancekit.analysis import Audit, Report, Scope
@@ -207,7 +208,8 @@ def test_two_coders_by_spreadsheet_from_the_command_line(cli, output, tmp_path, 
         for row in rows:
             row[3].value = spell(truth(row[2].value))
         book.save(f"{name}.xlsx")
-    assert "60 of 60 rows are done" in cli("audit", "labelled.csv", "--import", "ana.xlsx", "ben.xlsx").err
+    imported = cli("audit", "labelled.csv", "--import", "ana.xlsx", "ben.xlsx").err
+    assert re.search("60 of 60 rows are done.* --audit labelled.csv.audit --by community", imported)
     assert "Give --audit labelled.csv.audit" in cli("report", "labelled.csv").err
     assert cli("report", "labelled.csv", "--audit", "labelled.csv.audit", "--tables", "tables").status == 0
     assert ["the tram", "alpha, among coders", "1.0", "", "", "60"] in read_csv(Path("tables/agreement.csv"))
@@ -295,6 +297,15 @@ def test_a_damaged_or_newer_audit_is_refused_and_none_is_ever_replaced(output, a
     with pytest.raises(InputError, match="replaced while it was open"):
         audit.file.append([])
     assert len(AuditFile(path).items) == 5
+
+
+@pytest.mark.parametrize("page", ["report.md", "audit.md"])
+def test_the_manuals_python_runs(output, page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(output, "labelled.csv")
+    for block in re.findall("```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL):
+        exec(block, {})
+    assert "commuters" in capsys.readouterr().out
 
 
 def test_an_audit_of_format_1_opens_whole():

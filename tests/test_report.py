@@ -110,7 +110,7 @@ def test_the_commonest_terms_targets_and_aspects(output):
 
 def test_the_command_writes_the_page_and_each_table_without_loading_a_model(output, tmp_path):
     script = (
-        "import sys; from stancekit.cli.main import main; main(); assert not {'openvino', 'torch'} & {*sys.modules}"
+        "import sys; from stancekit.cli.main import main; main(); assert not {'openvino', 'scipy'} & {*sys.modules}"
     )
     options = ["--by", "community", "--time", "date", "--tables", tmp_path / "tables", "-o", tmp_path / "r.html"]
     done = python("-c", script, "report", output, *options, env={"PYTHONPATH": os.fspath(ROOT / "src")})

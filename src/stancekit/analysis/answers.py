@@ -157,7 +157,9 @@ class Answers:
         try:
             for cell in self._cells(rows, part):  # A spreadsheet set to German or French saves 0.5 as 0,5.
                 text = type(cell) is str
-                values.append(float(cell.replace(",", ".").strip() or "nan") if text else math.nan if cell is None else cell)
+                values.append(
+                    float(cell.replace(",", ".").strip() or "nan") if text else math.nan if cell is None else cell
+                )
             return np.array(values, float)
         except (ValueError, TypeError):
             raise self.results.damaged(start + min(len(values), len(rows) - 1), part, "a number") from None

@@ -1,6 +1,7 @@
 """A result as a person reads it, and a random choice of them for a report."""
 
 import heapq
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -105,9 +106,10 @@ class Examples:
         titles = {(one.results, one.key[1] if one.results.kind == "stance" else ""): one.title for one in questions}
         lists = []
         for key in sorted(self._kept, key=lambda key: (self._files.sets.index(key[0]), key[1:])):
-            rows: list[Any] = [(key[0], *row) for _, row in sorted(self._kept[key].items())]
+            rows: list[Any] = [(key[0], *row) for _, row in sorted(self._kept[key].items())[:_EACH]]
+            random.Random(len(lists)).shuffle(rows)  # Or one text would head every task's list.
             # A few failed rows are enough, and not at the top.
-            lists.append([None] * _FAILED + rows[:_FAILED] if key[2] == FAILED else rows[:_EACH])
+            lists.append([None] * _FAILED + rows[:_FAILED] if key[2] == FAILED else rows)
         for results, number, row, text in (one for turn in zip_longest(*lists) for one in turn if one):
             if title := titles.get((results, name_key(as_cell(results.cell(row, "target"))))):
                 yield Card.of(results, row, text, title, number, LONGEST_SHOWN, **labels(number))

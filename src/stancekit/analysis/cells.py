@@ -20,6 +20,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 BLANK = "(blank)"
 
+_DIGITS = re.compile(r"(?<![\d.])\d+")
 _THOUSANDS = {
     mark: re.compile(rf"[1-9]\d{{0,2}}(?:{re.escape(mark)}\d{{3}})+(?:{re.escape(other)}\d*)?")
     for mark, other in (",.", ".,")
@@ -92,11 +93,11 @@ class Names(Codes):
         self.extend([cell if type(cell) is str else "" if cell != cell else as_cell(cell) for cell in cells])
 
     def factor(self) -> Factor:
-        """Return the column, with its names in order: numbers by size, then words, then blanks."""
+        """Return the column, with its names in order: numbers by size, and blanks last."""
         codes, spellings = self.codes, list(self.numbers)
         keys = [name_key(spelling) for spelling in spellings]
         usual = {keys[at]: spellings[at] for at in np.bincount(codes).argsort(kind="stable").tolist()}
-        order = sorted(usual, key=lambda key: (not key, len(key) if key.isdecimal() else math.inf, key))
+        order = sorted(usual, key=lambda key: (not key, _DIGITS.sub(lambda run: run[0].zfill(20), key), key))
         places = {key: place for place, key in enumerate(order)}
         names = [well_formed(usual[key].strip()) or BLANK for key in order]
         return Factor(np.array([places[key] for key in keys], np.int64)[codes], names)

@@ -87,8 +87,10 @@ def lines(plotted: Plotted, width: int, top: float, extent: Sequence[str]) -> by
         dots_size=2.5,
         truncate_label=-1,
     )
-    every = -(-len(extent) // (7 if width == WIDE else 3))
-    chart.x_labels = [{"label": name, "value": _day(name)} for name in extent[::every]]
+    named, gap = [extent[0]], (last - first) * (0.125 if width == WIDE else 0.37)
+    for name in extent[1:]:
+        named += [name] * (_day(name) - _day(named[-1]) >= gap)
+    chart.x_labels = [{"label": name, "value": _day(name)} for name in named]
     whiskers = []
     for at, outcome in enumerate(plotted.outcomes):
         dash, sign = _DASHES.get(outcome, ("none", ""))

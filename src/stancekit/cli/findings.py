@@ -121,7 +121,7 @@ def _audit(arguments: argparse.Namespace) -> int:
         rows = audit.export_sheet(arguments.export, unlabelled=arguments.unlabelled)
         say(f"Wrote {rows:,} rows to {arguments.export}. Give each coder a copy, and read them back with --import.")
         return 0
-    then = shlex.join(["stancekit", "report", *arguments.files, "--audit", str(audit.file.path)])
+    then = _report_command(arguments.files, audit)
     if not arguments.sheets:
         from stancekit.web import audit_app
 
@@ -130,6 +130,14 @@ def _audit(arguments: argparse.Namespace) -> int:
     done = sum(audit.file.verdict(item) is not None for item in audit.file.items)
     say(f"{done:,} of {len(audit.file.items):,} rows are done. For the corrected shares, run: {then}")
     return 0
+
+
+def _report_command(files: list[str], audit: "Audit") -> str:
+    words = ["stancekit", "report", *files, "--audit", str(audit.file.path)]
+    for name, value in audit.file.rounds[0].options.items():
+        if name != "only":
+            words += [f"--{name.replace('_', '-')}", *([value] if isinstance(value, str) else value)]
+    return shlex.join(words)
 
 
 def _opened(arguments: argparse.Namespace) -> "Audit":
