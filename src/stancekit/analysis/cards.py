@@ -104,7 +104,7 @@ class Examples:
     def cards(self, questions: Sequence[Question], labels: Callable[[int], dict[str, str]]) -> Iterator[Card]:
         """Yield the outcomes' rows in turn. `labels` gives the group and the period of a row's number."""
         titles = {(one.results, one.key[1] if one.results.kind == "stance" else ""): one.title for one in questions}
-        lists = []
+        lists: list[list[Any]] = []
         for key in sorted(self._kept, key=lambda key: (self._files.sets.index(key[0]), key[1:])):
             rows: list[Any] = [(key[0], *row) for _, row in sorted(self._kept[key].items())[:_EACH]]
             random.Random(len(lists)).shuffle(rows)  # Or one text would head every task's list.
