@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stancekit.corpus.audits import stance_table
 from stancekit.corpus.columns import TEACH_COLUMNS
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.table import Column, ReadOptions, Row, Table, listing, plain, skipped
@@ -15,7 +16,7 @@ from stancekit.examples import Labelled, StanceExample
 from stancekit.results import LABELS, Label
 from stancekit.screening import as_text
 
-_SPELLINGS: dict[str, Label] = {
+SPELLINGS: dict[str, Label] = {
     **dict.fromkeys(("favor", "favour", "infavor", "infavour", "for", "pro", "support", "supports", "agree"), "favor"),
     **dict.fromkeys(("against", "con", "contra", "anti", "oppose", "opposes", "opposed", "disagree"), "against"),
     **dict.fromkeys(("none", "neutral", "neither", "nostance", "unrelated"), "none"),
@@ -78,7 +79,7 @@ def open_stance_file(
     `target` stands in for a target column, and `default_target` does where the file has none.
     """
     named = [name for name in (text_column, label_column, target_column, context_column) if name]
-    table = read_table(path, ReadOptions(format, encoding, sheet, named))
+    table = stance_table(Path(path)) or read_table(path, ReadOptions(format, encoding, sheet, named))
     notes = list(table.notes)
     if set(TEACH_COLUMNS) <= set(table.columns):
         label_column, target_column = label_column or "teach_label", target_column or "teach_target"
@@ -146,11 +147,11 @@ def interpret(values: Mapping[str, int], labels: Mapping[str, str], table: Table
     def key(value: str) -> str:
         return value if value[-1:].isdigit() else plain(value).rstrip(".")  # -1 is not 1
 
-    known = dict(_SPELLINGS)
+    known = dict(SPELLINGS)
     for value, label in labels.items():
-        if plain(label) not in _SPELLINGS:
+        if plain(label) not in SPELLINGS:
             raise InputError(f"--labels maps {value} to {label!r}. Map it to {', '.join(LABELS)}.")
-        known[key(label_value(value))] = _SPELLINGS[plain(label)]
+        known[key(label_value(value))] = SPELLINGS[plain(label)]
     if unknown := sorted(value for value in values if key(value) not in known):
         example = ",".join(
             f"{value[:20]}={label}" for value, label in zip(unknown, ("against", "favor", "none"), strict=False)
