@@ -14,6 +14,7 @@ from stancekit import InputError, StanceDetector
 from stancekit.analysis import Audit, Report, Scope
 from stancekit.corpus import label_file, read_span_labels, read_stance_labels
 from stancekit.corpus.audits import Answer, AuditFile
+from stancekit.evaluation import evaluate_spans
 from stancekit.examples import text_digest
 from stancekit.spans import Task
 
@@ -182,8 +183,10 @@ def test_the_share_of_rows_with_a_span_and_training_on_its_labels(tmp_path):
     assert toxic["raw_share"] < toxic["low"] < real < toxic["high"]
     examples = read_span_labels(path, Task.load("toxic"), split="train").examples
     assert all((one.spans is None) == ("idiot" in one.text or "Scrap" in one.text) for one in examples)
-    with pytest.raises(InputError, match="not where"):
-        read_span_labels(path, Task.load("toxic"), split="test")
+    data, task = read_span_labels(path, Task.load("toxic"), split="test"), Task.load("toxic")
+    scores = evaluate_spans(Words("toxic", "idiot"), data, task).scores
+    recall = np.mean(["idiot" in one.text for one in examples if one.spans is None])
+    assert (scores["row precision"].value, scores["row recall"].value) == pytest.approx((1, recall))
 
 
 def test_its_labels_feed_evaluate(cli, audit, small_model):

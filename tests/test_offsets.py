@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from stancekit.highlight import pieces
 from stancekit.models.batching import group_by_length
 from stancekit.models.folder import ModelFolder
+from stancekit.models.grounding import Grounder
 from stancekit.models.tokens import Passage, Splitter, cover
 from stancekit.models.words import read
-from stancekit.spans.grounding import Grounder
 from stancekit.spans.tags import INSIDE, OUTSIDE, decode, encode
 
 PARTS = [*"ab é中😀.'#@\n\t\u0301\u200b\ud83d", "👩‍👩‍👧", "&amp;", "&#39;", "&amp;gt;", "[SEP]", "http://a.b/c", "word"]

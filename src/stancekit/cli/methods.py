@@ -91,10 +91,12 @@ def llm_of(arguments: argparse.Namespace) -> LLM | None:
     return None if llm == LLM() else llm
 
 
-def definitions(arguments: argparse.Namespace, targets: Iterable[str | None]) -> dict[str, str] | None:
-    """Return the definitions that `--describe` gives for the run's targets."""
+def definitions(arguments: argparse.Namespace, targets: Iterable[str | None] | None) -> dict[str, str] | None:
+    """Return the definitions that `--describe` gives for the run's targets or, where any may come, a codebook's."""
     if not arguments.describe:
         return None
+    if targets is None:
+        return {target: text for path in arguments.describe for target, text in read_target_notes(path).items()}
     known, found = {target_key(target) for target in targets if target}, {}
     for given in arguments.describe:
         name, sign, definition = given.partition("=")
@@ -113,7 +115,9 @@ def definitions(arguments: argparse.Namespace, targets: Iterable[str | None]) ->
     return found
 
 
-def stance_detector(arguments: argparse.Namespace, targets: Iterable[str | None], lone: str | None) -> StanceDetector:
+def stance_detector(
+    arguments: argparse.Namespace, targets: Iterable[str | None] | None, lone: str | None
+) -> StanceDetector:
     """Load the stance method. Examples that name no target are on the `lone` one."""
     examples = None
     if arguments.examples:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from stancekit.cli import options
+from stancekit.cli import methods, options
 from stancekit.cli.terminal import say
-from stancekit.detectors import SpanFinder, StanceDetector
+from stancekit.detectors import SpanFinder
+from stancekit.errors import InputError
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -21,12 +22,12 @@ if TYPE_CHECKING:
 def add_commands(commands: Any) -> None:
     """Add the command."""
     serve = options.add_command(commands, "serve", "Open a page and a JSON API for labelling texts and files.")
-    serve.add_argument("--model", metavar="FOLDER", help="a stance model's folder (default: the shipped model)")
+    methods.add_method(serve, "stance")
     serve.add_argument("--tagger", action="append", default=[], metavar="FOLDER", help="a span model to offer too")
     options.add_threshold(serve)
     options.add_device(serve)
     add_address(serve, 8765)
-    serve.set_defaults(run=_serve)
+    serve.set_defaults(run=_serve, labels=None)
 
 
 def add_address(parser: argparse.ArgumentParser, port: int) -> None:
@@ -58,10 +59,12 @@ def open_page(arguments: argparse.Namespace, make: Callable[["Guard"], "ASGIApp"
 def _serve(arguments: argparse.Namespace) -> int:
     from stancekit.web import Methods, labelling_app
 
+    if arguments.dry_run:
+        raise InputError("A server has no rows to count. Give --dry-run to `stancekit stance`.")
     load = partial(SpanFinder.load, threshold=arguments.threshold, device=arguments.device)
 
     def make(guard: "Guard") -> "ASGIApp":
-        stance = StanceDetector.load(arguments.model, device=arguments.device)
+        stance = methods.stance_detector(arguments, None, None)
         return labelling_app(
             Methods(stance, [load(folder) for folder in arguments.tagger], load_task=load), guard=guard
         )

@@ -192,13 +192,8 @@ def stance_table(path: Path) -> Table | None:
     return Table(str(path), ["text", "target", "label"], rows.__iter__, len(rows), notes=notes)
 
 
-def span_examples(path: Path, task: str, split: str) -> Labelled[SpanExample]:
-    """Return an audit's answers on a task. They say whether a text has spans, which is enough only for training."""
-    if split != "train":
-        raise InputError(
-            f"The audit {path} says which texts have spans but not where, so it can train a model's row score "
-            "(--split train) and cannot score spans. For accuracy on rows, run `stancekit report --audit`."
-        )
+def span_examples(path: Path, task: str) -> Labelled[SpanExample]:
+    """Return an audit's answers on a task. They say whether a text has spans, and not where."""
     settled, notes = _settled(path, "spans", task)
     return Labelled(path.name, [SpanExample(item.text, None if said == "yes" else ()) for item, said in settled], notes)
 

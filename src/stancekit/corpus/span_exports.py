@@ -9,8 +9,8 @@ from typing import Any
 from stancekit.corpus.table import Row, Table, listing, plain
 from stancekit.errors import InputError
 from stancekit.examples import SpanExample
+from stancekit.models.grounding import Grounder
 from stancekit.results import Pair, Span
-from stancekit.spans.grounding import Grounder
 from stancekit.spans.task import Task
 
 

@@ -28,7 +28,7 @@ def read_span_labels(
     """Read a task's examples. `split` picks a part of TBO, whose one public file has none of its own."""
     path, name = Path(path), Path(path).resolve().name
     if is_audit(path):
-        return span_examples(path, task.name, split)
+        return span_examples(path, task.name)
     options = ReadOptions(format, encoding, sheet, [text_column] if text_column else [])
     table = span_benchmarks.absa_table(path) or read_table(path, options)
     rows: Iterable[tuple[int, Row]] = enumerate(table.rows(), 1)

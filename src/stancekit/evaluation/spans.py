@@ -1,6 +1,6 @@
 """Scoring a span method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,12 @@ from stancekit.detectors import SpanFinder
 from stancekit.evaluation.outcome import Evaluation, sign
 from stancekit.evaluation.outsiders import OwnSpanMethod, Progress, predict_in_chunks, saved_spans
 from stancekit.examples import Labelled, SpanExample
-from stancekit.metrics.intervals import bootstrap
-from stancekit.metrics.spans import Marked, SpanScorer
+from stancekit.metrics.intervals import Measure, bootstrap
+from stancekit.metrics.spans import Marked, RowScorer, SpanScorer
 from stancekit.results import Span, SpanResult
 from stancekit.spans.task import Task
 
+_ROW_RULES = ("The gold says which texts have spans and not where, so only that is scored. A failed row is wrong.",)
 _RULES = (
     "Token F1 and character F1 are means over texts: empty gold scores 1 if nothing is marked, and 0 otherwise.",
     "Span F1 and pair F1 pool exact matches over all texts, so empty gold adds only false alarms.",
@@ -44,18 +45,25 @@ def evaluate_spans(
             examples, lambda some: finder.predict([one.text for one in some]), finder.chunk, progress
         )
 
-    def baseline(marked: Sequence[Marked]) -> dict[str, float]:
-        return SpanScorer(texts, examples, marked, labels)(np.ones(len(texts)))
+    by_row = any(example.spans is None for example in examples)
+
+    def scorer(marked: Sequence[Marked]) -> Measure:
+        runs = len(marked) // len(texts)
+        gold = runs * list(examples)
+        return RowScorer(gold, marked) if by_row else SpanScorer(runs * texts, gold, marked, labels)
+
+    def baseline(marked: Sequence[Marked]) -> Mapping[str, float]:
+        return scorer(marked)(np.ones(len(texts)))
 
     everything = [SpanExample(text, tuple(Span(0, len(text), text, label) for label in labels)) for text in texts]
     return Evaluation(
         sign(data.name, len(examples), description, task=task.name, match="whitespace-tokens", empty="both=1"),
-        bootstrap(SpanScorer(texts, examples, results, labels), texts),
+        bootstrap(scorer(results), texts),
         sum(result.error is not None for result in results),
         [
             {
                 "text": example.text,
-                "gold_spans": [span.to_dict() for span in example.spans or ()],
+                "gold_spans": example.spans and [span.to_dict() for span in example.spans],
                 "gold_pairs": [pair.to_dict() for pair in example.pairs or ()],
                 **result.to_dict(),
             }
@@ -65,7 +73,7 @@ def evaluate_spans(
             "mark everything": baseline(everything),
             "mark nothing": baseline([SpanExample(t, ()) for t in texts]),
         },
-        rules=_RULES,
+        rules=_ROW_RULES if by_row else _RULES,
         results=results,
-        scorer=lambda both: SpanScorer(2 * texts, [*examples, *examples], both, labels),
+        scorer=scorer,
     )

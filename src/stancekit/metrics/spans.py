@@ -64,6 +64,25 @@ class SpanScorer:
         }
 
 
+class RowScorer:
+    """Scores only whether each text has spans, for gold that does not say where. There, spans of None mean yes."""
+
+    def __init__(self, gold: Sequence[Marked], said: Sequence[Marked]) -> None:
+        self._gold = np.array([one.spans is None or bool(one.spans) for one in gold])
+        # A row without a result is given the wrong answer.
+        self._said = np.where([one.spans is None for one in said], ~self._gold, [bool(one.spans) for one in said])
+
+    def __call__(self, weights: Floats) -> dict[str, float]:
+        """Return every score, from 0 to 1."""
+        hits, said, gold = (weights @ rows for rows in (self._gold & self._said, self._said, self._gold))
+        return {
+            "row F1": float(f1(hits, said, gold)),
+            "row precision": float(hits / said) if said else 0.0,
+            "row recall": float(hits / gold) if gold else 0.0,
+            "row accuracy": float(weights @ (self._gold == self._said) / weights.sum()),
+        }
+
+
 def _units(
     edges: tuple[list[int], list[int]], marked: Marked, labels: Sequence[str], polar: Sequence[str], paired: bool
 ) -> dict[str, Set[object]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stancekit.examples import SpanExample
+from stancekit.models.grounding import Grounder
 from stancekit.results import Span
-from stancekit.spans.grounding import Grounder
 
 
 class Quote(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stancekit.detectors import SpanFinder, chunks
+from stancekit.detectors import SpanFinder
 from stancekit.errors import InputError
 from stancekit.examples import Example, SpanExample, StanceExample
 from stancekit.llm import LLM, Asker, Prompts
@@ -135,7 +135,7 @@ class _Tuning:
         check_destination(self.out)
         if self.settings.precision != "auto":
             llm = replace(llm, precision=self.settings.precision)
-        self._chat = LocalChat(llm, self.settings.device, to_train=True)
+        self._chat: LocalChat = LocalChat(llm, self.settings.device, to_train=True)
         self.asker = Asker(self._chat, cache=llm.cache)
 
     def run(
@@ -182,7 +182,8 @@ class _Tuning:
     ) -> list[tuple[list[int], list[int]]]:
         rows: list[tuple[list[int], list[int]]] = []
         chat, done = self._chat, 0
-        for some in chunks(train, lambda example: example.text, 2 * chat.batch):
+        for start in range(0, len(train), 2 * chat.batch):
+            some = train[start : start + 2 * chat.batch]
             for request, answer in lessons_of(some):
                 written = [*chat.tokenizer.encode(answer, add_special_tokens=False), chat.tokenizer.eos_token_id]
                 rows.append((chat.encode(request.messages), written))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from transformers import DynamicCache
 
 from stancekit.models.batching import group_by_length
+from stancekit.models.grounding import Grounder
 from stancekit.models.words import read
 from stancekit.results import Span, StanceResult
-from stancekit.spans.grounding import Grounder
 from stancekit.stance.logic.network import LogicNetwork
 from stancekit.stance.logic.template import RATIONALE_TOKENS, Template
 
