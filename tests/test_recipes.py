@@ -29,7 +29,7 @@ def data(tmp_path_factory):
     for at in range(3402):
         word = WORDS[at % 16]
         book.active.append(
-            [f"{word} are dim" if at < 3400 else f"Such vile {word}", word, "dim" if at < 3400 else "vile", "YES"]
+            [f"{word} {at} are dim" if at < 3400 else f"Such vile {word}", word, "dim" if at < 3400 else "vile", "YES"]
         )
     book.save(folder / "tbo" / "TBO_4k_train.xlsx")
     header = ("post", "topic_str", "label", "seen?", "ChatGPT_short", "ChatGPT_long", "teach_knowledge")

@@ -94,6 +94,10 @@ class LocalChat:
         ids: list[int] = self.tokenizer.encode(prompt + closing, add_special_tokens=False)
         return ids
 
+    def encode_reply(self, reply: str) -> list[int]:
+        """Return the tokens of a reply, with the one that ends it."""
+        return [*self.tokenizer.encode(reply, add_special_tokens=False), self.tokenizer.eos_token_id]
+
     def count(self, messages: Sequence[Message]) -> int:
         """Return the tokens of a prompt."""
         return len(self.encode(messages))

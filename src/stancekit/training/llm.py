@@ -185,8 +185,7 @@ class _Tuning:
         for start in range(0, len(train), 2 * chat.batch):
             some = train[start : start + 2 * chat.batch]
             for request, answer in lessons_of(some):
-                written = [*chat.tokenizer.encode(answer, add_special_tokens=False), chat.tokenizer.eos_token_id]
-                rows.append((chat.encode(request.messages), written))
+                rows.append((chat.encode(request.messages), chat.encode_reply(answer)))
             done += len(some)
             self.monitor.progress("Writing the prompts", done, len(train))
         fitting = [row for row in rows if len(row[0]) + len(row[1]) <= chat.window]
