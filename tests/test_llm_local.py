@@ -32,7 +32,7 @@ def terse(tmp_path_factory):
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "lfm2"])
 def test_batches_and_reused_prefixes_write_what_generate_does(miniature, architecture):
     chat = LocalChat(LLM(miniature(architecture), precision="f32"), "cpu")
-    turns = [["Hi"], ["A much longer question than the first, by some way"], ["Third one"]]
+    turns = [["Hi"], ["A much longer question than the first. " * 5], ["Third one"]]
     for _ in range(2):
         requests = [
             Request(conversation("Shared words. " * 12, *one), limit)

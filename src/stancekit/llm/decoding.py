@@ -5,6 +5,7 @@ chain. Here each row starts from the keys and values of whichever row of the las
 """
 
 from collections.abc import Iterator, Sequence
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from stancekit.llm.generation import Generation
 from stancekit.llm.past import Past, Trace
 
 _READ_TOKENS = 4096  # in one pass, which bounds the memory of the activations
-_USUAL_REPLY = 200
+_USUAL_REPLY = 100
+_USUAL_CHAIN = 800
 _WORTH_SHARING = 16
 
 
@@ -25,7 +27,7 @@ class Decoder:
     """Runs generations on one model, `rows` at a time or as many as fit in memory."""
 
     def __init__(self, model: Any, rows: int) -> None:
-        self._model, self._rows = model, rows
+        self._model = model
         self._traces: list[Trace] = []
         config = model.config.get_text_config()
         kinds = set(getattr(config, "layer_types", None) or ())
@@ -35,14 +37,15 @@ class Decoder:
         width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
         self._token_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize
         free = torch.cuda.mem_get_info()[0] if model.device.type == "cuda" else psutil.virtual_memory().available
-        self._budget = free // 3  # once for the batch, and once for the traces of it
+        self._budget = free // 4  # The traces of a batch take as much again, or at worst twice as much.
+        self.rows = max(1, min(rows, self._budget // (_USUAL_CHAIN * self._token_bytes)))
 
     def batches(self, generations: Sequence[Generation]) -> Iterator[list[Generation]]:
         """Group generations of like length."""
         waiting = sorted(generations, key=lambda one: -len(one.prompt))
         while waiting:
             tokens = len(waiting[0].prompt) + min(waiting[0].limit, _USUAL_REPLY)
-            size = max(1, min(self._rows, self._budget // (tokens * self._token_bytes)))
+            size = max(1, min(self.rows, self._budget // (tokens * self._token_bytes)))
             yield waiting[:size]
             waiting = waiting[size:]
 
@@ -51,8 +54,9 @@ class Decoder:
         rows, prompts = list(batch), [generation.tokens for generation in batch]
         shared = prompts[0][: min(_shared(prompts[0][:-1], prompt[:-1]) for prompt in prompts)]
         if self._attends and len(rows) > 1 and len(shared) > self._recall(shared)[1] + _WORTH_SHARING:
-            cache, mask, _ = self._read([shared])
-            self._traces.append(cache.trace(0, shared, mask.size(1)))
+            self._remember([shared])
+        if self._attends:
+            self._catch_up(prompts)
         cache, mask, logits = self._read(prompts)
         self._traces, read = [], [len(prompt) for prompt in prompts]
         while True:
@@ -73,6 +77,18 @@ class Decoder:
             ]
             mask, read = torch.cat([mask, mask[:, -1:]], dim=1), [seen + 1 for seen in read]
             logits = self._forward(torch.tensor(ids, device=mask.device), mask, cache)
+
+    def _catch_up(self, prompts: Sequence[list[int]]) -> None:
+        """Read ahead in the prompts that have much more left than most, or all would be padded to their length."""
+        left = [len(prompt) - self._recall(prompt[:-1])[1] for prompt in prompts]
+        usual = median_high(left)
+        if behind := [one[:-usual] for one, count in zip(prompts, left, strict=True) if count > usual + _WORTH_SHARING]:
+            self._catch_up(behind)
+            self._remember(behind)
+
+    def _remember(self, prompts: Sequence[list[int]]) -> None:
+        cache, mask, _ = self._read(prompts)
+        self._traces += [cache.trace(row, prompt, mask.size(1)) for row, prompt in enumerate(prompts)]
 
     def _read(self, prompts: Sequence[list[int]]) -> tuple[Any, Tensor, Tensor]:
         """Read prompts, padded on the left. Return the cache, the mask and each row's last logits."""

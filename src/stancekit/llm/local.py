@@ -126,6 +126,7 @@ class LocalChat:
                 waiting.setdefault(request.tuned or not self._tuned, {})[generation] = number
         for tuned, numbers in waiting.items():
             decoder = self._decoders[tuned] = self._decoders.get(tuned) or Decoder(self.model, self.batch)
+            self.batch = decoder.rows
             for batch in decoder.batches(list(numbers)):
                 with torch.inference_mode(), nullcontext() if tuned else unadapted(self.model):
                     decoder.run(batch)
