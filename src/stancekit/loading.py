@@ -27,6 +27,7 @@ from stancekit.stance.prompted import PromptedStance
 
 DEFAULT_THRESHOLD = 0.5
 Explain = Literal["short", "long"]
+_OPTIONS = {"cache": "no-cache", "extra": "llm-option"}
 _USUAL_SHOTS = {"stance": 4, "spans": 5}  # the papers'
 
 
@@ -71,10 +72,16 @@ class Prompting:
 
     def refuse(self, *allowed: str) -> None:
         """Refuse what the method at hand would ignore."""
-        for name in ("method", "examples", "shots", "prompts", "describe", "apart", "llm"):
-            if getattr(self, name) and name not in allowed:
-                what = "One of the options is" if name == "llm" else f"--{name} is"
-                raise InputError(f"{what} for an LLM, and this model cannot use it. Give --llm NAME, or leave it out.")
+        given = [
+            name for name in ("method", "examples", "shots", "prompts", "describe", "apart") if getattr(self, name)
+        ]
+        if isinstance(self.llm, LLM) and "llm" not in allowed:
+            given += [
+                _OPTIONS.get(name, name) for name, usual in vars(LLM()).items() if getattr(self.llm, name) != usual
+            ]
+        if unused := [name.replace("_", "-") for name in given if name not in allowed]:
+            step = "set STANCEKIT_PRECISION" if unused[0] == "precision" else "leave it out"
+            raise InputError(f"--{unused[0]} is for an LLM, and this model cannot use it. Give --llm NAME, or {step}.")
 
     def as_tuned(self, folder: ModelFolder[WriterManifest]) -> "Prompting":
         """Return the way in which a tuned folder was asked in training."""

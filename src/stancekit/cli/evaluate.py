@@ -60,7 +60,10 @@ def add_commands(commands: Any) -> None:
 def _stance(arguments: argparse.Namespace) -> int:
     data = _sampled(options.stance_labels(arguments.file, arguments), arguments)
     if not arguments.curve:
-        load = partial(methods.stance_detector, arguments, {one.target for one in data.examples}, arguments.target)
+        # With a judge and no other LLM, these options are the judge's alone.
+        judges = {"prompts": None, "no_cache": False, "concurrency": LLM.concurrency, "dry_run": False}
+        own = argparse.Namespace(**vars(arguments) | judges) if arguments.judge and not arguments.llm else arguments
+        load = partial(methods.stance_detector, own, {one.target for one in data.examples}, arguments.target)
         return _score(arguments, len(data.examples), load, partial(evaluate_stance, data=data))
 
     def fit_and_score(sample: Sequence[StanceExample], folder: Path) -> Evaluation:

@@ -102,7 +102,9 @@ def definitions(arguments: argparse.Namespace, targets: Iterable[str | None] | N
         name, sign, definition = given.partition("=")
         if sign and target_key(name) in known:
             found[target_key(name)] = definition.strip()
-        elif len(given) < 240 and (Path(given).is_file() or (Path(given).suffix[1:] and " " not in given)):
+        elif len(given.encode(errors="replace")) < 240 and (
+            Path(given).is_file() or (Path(given).suffix[1:] and " " not in given)
+        ):
             found |= read_target_notes(given)
         elif len(known) == 1:
             found[min(known)] = given

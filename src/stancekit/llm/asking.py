@@ -117,6 +117,8 @@ class Asker:
     def _pretend(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         for number, request in enumerate(requests):
             text = as_data(specimen(request.schema)) if request.schema else "some text " * (request.max_tokens // 10)
+            # Stand-ins differ as real replies do, or the requests that quote them would pass for repeats.
+            text = text.replace("some text", self._key(request).hex()[:9], 1)
             yield number, Reply(text, None, self.chat.count(request.messages), len(text) // 4)
 
 

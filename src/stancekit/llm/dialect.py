@@ -25,10 +25,6 @@ class Dialect:
         self._extra, self._thinking = extra, 0
         self._refused: set[str] = set()
 
-    def limit(self, request: Request) -> int:
-        """Return the most tokens that a reply may take, thoughts included."""
-        return request.max_tokens + self._thinking
-
     def body(self, request: Request) -> dict[str, Any]:
         """Return a request's fields. One that the user sets to null is left out."""
         refused = self._refused
@@ -39,7 +35,9 @@ class Dialect:
         if request.rated and "logprobs" not in refused:
             fields |= {"logprobs": True, "top_logprobs": 20}
         fields = {name: value for name, value in fields.items() if name not in refused}
-        fields["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = self.limit(request)
+        fields["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = (
+            request.max_tokens + self._thinking
+        )
         fields["messages"] = without_system(request.messages) if "system" in refused else list(request.messages)
         return {name: value for name, value in (fields | dict(self._extra)).items() if value is not None}
 

@@ -45,7 +45,8 @@ class ServerChat:
         self.batch = 8 * llm.concurrency
         self.description: dict[str, Any] = {"llm": llm.name, "base_url": self._url, "options": dict(llm.extra)}
         served = self._served()
-        if len(served) == 1 and llm.name not in served:  # llama.cpp answers to any name with the model that it has.
+        if len(served) == 1 and llm.name not in (served[0], served[0].removesuffix(":latest")):
+            # llama.cpp answers to any name with the model that it has.
             self.description["served_model"] = re.split(r"[/\\]", served[0])[-1]
         self._proven = False
 
@@ -111,7 +112,7 @@ class ServerChat:
                 raise self._fault(error) from None
             self._outages = 0
             if not (thought and reply.error == CUT_OFF and self._dialect.allow_thinking(body, request)):
-                limit = self._dialect.limit(request)
+                limit = body.get("max_completion_tokens") or body.get("max_tokens", 0)
                 return replace(reply, error=CUT_OFF.format(limit=limit)) if reply.error == CUT_OFF else reply
 
     def _create(self, body: dict[str, Any]) -> Any:

@@ -90,7 +90,7 @@ def _in_turn(examples: Sequence[StanceExample]) -> list[StanceExample]:
     return [example for turn in zip_longest(*by_label) for example in turn if example]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def _shingles(text: str) -> frozenset[str]:
     """Return every run of eight letters or digits."""
     letters = regex.sub(r"[\W_]", "", _HANDLE.sub("", LINK.sub("", text_key(text)))) or text_key(text)

@@ -60,14 +60,14 @@ class _Question:
         self._slots = {"description": task.description, "labels": labels, "form": self.replies.outline()}
 
     def request(self, window: Window, examples: Sequence[SpanExample]) -> Request:
-        prompts, most = self._prompts, max(4, window.words // 2)
+        prompts, most = self._prompts, _rounded_up(max(4, window.words // 2))
         shown = "".join(fill(prompts.example, text=as_data(one.text), answer=self.answer(one)) for one in examples)
         shown = shown and fill(prompts.examples, examples=shown)
         question = fill(prompts.question, text=as_data(window.text), examples=shown, **self._slots)
         return Request(
             conversation(fill(prompts.system, **self._slots), question + prompts.cot * bool(self._reasoning)),
             min(most, 40) * _TOKENS_PER_ITEM + len(window.text.encode(errors="replace")) // 2 + self._reasoning,
-            self.replies.schema(len(window.text), most),
+            self.replies.schema(_rounded_up(max(64, len(window.text))), most),
         )
 
     def answer(self, example: SpanExample) -> str:
@@ -170,6 +170,11 @@ class PromptedSpans:
             if one.label and one.to and (one.source or optional):
                 labels.setdefault((number[key(one.source)] if one.source else None, number[key(one.to)]), one.label)
         return tuple(spans[place] for place in number), tuple(Pair(*ends, label) for ends, label in labels.items())
+
+
+def _rounded_up(size: int) -> int:
+    """Return the next power of two. A server compiles each different form, so there should be few."""
+    return 1 << (size - 1).bit_length()
 
 
 def _parts(example: SpanExample) -> Iterator[tuple[Window, SpanExample]]:

@@ -91,7 +91,7 @@ class Teacher(Labeller):
             for row in rows:
                 row.failures.append(Failure("The row has no label. Give --label-missing to take the teacher's."))
             return
-        results = self.detector.predict([row.text for row in rows], [row.target for row in rows])
+        results = self.detector.method.predict([row.text for row in rows], [row.target for row in rows])
         for row, result in zip(rows, results, strict=True):
             row.label, row.cells["labelled_by"] = result.label, result.label and "model"
             row.failures += [Failure(result.error, result.retryable)] if result.error else []
