@@ -137,6 +137,7 @@ def test_a_post_stays_one_quoted_string(post):
 def test_a_step_that_runs_into_its_limit_keeps_its_whole_sentences():
     assert whole_sentences("It is sad. And then it goe", 26) == "It is sad."
     assert whole_sentences("It goes on and on and on a", 26) == "It goes on and on and on a…"
+    assert whole_sentences("It is sad. It says ", 26) == "It is sad."
     assert whole_sentences("sad", 26) == "sad"
 
 

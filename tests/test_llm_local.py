@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 from helpers import SMALL_LLM, json_lines, write_csv
@@ -8,7 +9,8 @@ from stancekit import LLM, InputError, ModelError, Span, SpanFinder, StanceDetec
 from stancekit.corpus import SpanExample, read_stance_labels
 from stancekit.llm import Asker, Prompts
 from stancekit.llm.chat import Request, conversation
-from stancekit.llm.forms import as_data
+from stancekit.llm.forms import as_data, record, text
+from stancekit.llm.generation import Generation
 from stancekit.llm.local import LocalChat
 from stancekit.spans import Task
 from stancekit.training import TrainingSettings, tune_spans, tune_stance
@@ -75,6 +77,14 @@ def test_a_post_cannot_end_its_turn_and_an_overlong_one_is_an_error(asker):
     [result] = StanceDetector.load(llm=asker, method="direct").predict("word " * 9000, "x")
     assert result.label is None
     assert "of 8,192" in result.error
+
+
+def test_an_opening_quotation_mark_does_not_end_a_string(asker):
+    vocabulary = asker.chat.vocabulary
+    generation = Generation(vocabulary, [], 20, Request([], 20, record(why=text(50))))
+    for piece in (' "', "It", " says", ' "', "no", '"}'):
+        generation.choose(np.eye(1, vocabulary.vocab_size, vocabulary.tokenize_str(piece)[0], dtype=np.float32)[0])
+    assert (generation.complete, json.loads(generation.text)) == (True, {"why": 'It says "no'})
 
 
 def test_a_model_that_is_no_chat_model_stops_the_run(miniature):

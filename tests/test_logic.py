@@ -121,6 +121,8 @@ def teacher(body):
         definition="A thing.",
         significance="Big.",
         usage="Often.",
+        why_not_against="It is kind.",
+        why_not_favor="It is cold.",
         why_not_none="It takes a side.",
         stance="favor",
     )

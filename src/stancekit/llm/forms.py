@@ -9,6 +9,7 @@ from typing import Any
 from stancekit.llm.chat import Request, Schema
 
 Alternatives = Sequence[tuple[str, float]]  # tokens that could have come at one place, with their log-probabilities
+UNFINISHED = "\u2026"
 PERCENT: Schema = {"type": "integer", "minimum": 0, "maximum": 100}
 # What could start a chat template's control token, such as <|im_end|>, </s> or [INST], and half of a broken emoji.
 _CONTROL = re.compile(r"<(?=[|\uff5c/A-Za-z])|\[(?=/?[A-Z_]{3,}\])|[\ud800-\udfff]")
@@ -65,11 +66,15 @@ def read_form(reply: str, schema: Schema) -> dict[str, Any]:
 
 
 def whole_sentences(written: str, longest: int) -> str:
-    """Take off the unfinished sentence of a text that its form stopped, or mark it if it is the only one."""
-    if len(written) < longest - 2 or written.endswith((".", "!", "?")):
+    """Take off the unfinished sentence of a text that its form stopped, or mark it if it is the only one.
+
+    A form stops a text at its limit, and at a quotation mark that the model did not escape, after a space.
+    """
+    stopped = len(written) >= longest - 2 or written.endswith(" ")
+    if not stopped or written.rstrip().endswith((".", "!", "?")):
         return written.strip()
     ends = [match.end() for match in re.finditer(r"[.!?][\"')]?(?=\s)", written)]
-    return written[: ends[-1]].strip() if ends else written.strip() + "\u2026"
+    return written[: ends[-1]].strip() if ends else written.strip() + UNFINISHED
 
 
 def rate(request: Request, tokens: Sequence[tuple[str, Alternatives]]) -> dict[str, float] | None:

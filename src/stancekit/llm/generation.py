@@ -57,9 +57,10 @@ class Generation:
             raise ModelError("The model's outputs are not finite. Use another --precision.")
         self.complete = token in self._vocabulary.eos_tokens
         if not self.complete:
-            self.written.append(token)
+            tokens = self._as_meant(token, matcher) if matcher else [token]
+            self.written += tokens
             if matcher:
-                matcher.consume_token(token)
+                matcher.consume_tokens(tokens)
                 self._take_forced(matcher)
 
     def rated_tokens(self) -> list[tuple[str, Alternatives]]:
@@ -69,6 +70,13 @@ class Generation:
             (spell([token]), [(spell([other]), odds) for other, odds in self._alternatives.get(place, ())])
             for place, token in enumerate(self.written if self.request.rated else ())
         ]
+
+    def _as_meant(self, token: int, matcher: LLMatcher) -> list[int]:
+        """Escape a quotation mark that opens a quotation inside a string, where it would end the string mid-sentence."""
+        if self._vocabulary.decode_bytes([token]) != b' "':
+            return [token]
+        escaped = self._vocabulary.tokenize_str(' \\"')
+        return escaped if matcher.validate_tokens(escaped) == len(escaped) else [token]
 
     def _take_forced(self, matcher: LLMatcher) -> None:
         forced = [] if matcher.is_stopped() else matcher.compute_ff_tokens()

@@ -19,6 +19,10 @@ def write_knowledge(asker: Asker, prompts: TeachPrompts, targets: Sequence[str])
     return [
         answer
         if isinstance(answer, Failure)
-        else " ".join(forms.whole_sentences(part, _LONGEST) for part in answer.fields.values())
+        else " ".join(_sentence(forms.whole_sentences(part, _LONGEST)) for part in answer.fields.values())
         for answer in answers
     ]
+
+
+def _sentence(part: str) -> str:
+    return part[:1].upper() + part[1:] + "." * part[-1:].isalnum()

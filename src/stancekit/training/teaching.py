@@ -128,13 +128,17 @@ class Teacher(Labeller):
                 yield row, [" ".join(part.split()) for part in written.values()]
 
     def _check(self, rows: Sequence[_Notes]) -> None:
+        for row, length in [(row, length) for row in rows for length in row.claims]:
+            if not row.claims[length] or forms.UNFINISHED in row.cells[length]:
+                row.failures.append(Failure(f"The {length} rationale broke off, and was dropped."))
+                del row.cells[length], row.claims[length]
         claims = [(row, length, claim) for row in rows for length, claim in row.claims.items()]
         questions = [
             self._filled(self.prompts.check, _VERDICT, row, rationale=forms.as_data(claim)) for row, _, claim in claims
         ]
         answers = self.asker.ask([Request(conversation(self.prompts.system, one), 32, _VERDICT) for one in questions])
-        for (row, length, claim), answer in zip(claims, answers, strict=True):
-            if isinstance(answer, Failure) or not claim or answer.fields["stance"] != row.label:
+        for (row, length, _), answer in zip(claims, answers, strict=True):
+            if isinstance(answer, Failure) or answer.fields["stance"] != row.label:
                 dropped = Failure(f"The {length} rationale contradicted the label, and was dropped.")
                 row.cells[length] = None
                 row.failures.append(answer if isinstance(answer, Failure) else dropped)
