@@ -1,11 +1,16 @@
+import os
+
 import numpy as np
 import pytest
 import torch
 from transformers import AutoModel, DebertaV2Config
 
+from stancekit import StanceDetector
+from stancekit.models.backbone import CHECKPOINT, DEFAULT_BACKBONE, backbone_file
 from stancekit.models.deberta import trim_relative_positions
 from stancekit.models.encoder import Encoder
 from stancekit.models.folder import ModelFolder
+from stancekit.models.int8 import quantise
 from stancekit.models.network import Network
 from stancekit.models.pytorch import TorchRuntime
 
@@ -40,3 +45,20 @@ def test_pytorch_and_openvino_agree_on_the_shipped_model(detector, device):
     for ours, theirs in zip(fast.read(passages, frames), slow.read(passages, frames), strict=True):
         np.testing.assert_allclose(ours[-1].row, theirs[-1].row, atol=0.2)
         assert np.abs(ours[-1].tokens - theirs[-1].tokens).mean() < 0.1
+
+
+def test_a_kept_network_gives_the_same_answers_and_a_damaged_one_is_made_again(detector):
+    texts = ["I love trams", "Trams are a waste of money"]
+    [kept] = (backbone_file(DEFAULT_BACKBONE, CHECKPOINT).parents[2] / "stancekit").glob("stance-*.blob")
+    size = kept.stat().st_size
+    assert StanceDetector.load(device="cpu").predict(texts, "trams") == detector.predict(texts, "trams")
+    os.truncate(kept, size // 2)
+    assert StanceDetector.load(device="cpu").predict(texts, "trams") == detector.predict(texts, "trams")
+    assert kept.stat().st_size > size // 2
+
+
+def test_eight_bits_keep_a_matrix_with_huge_columns():
+    weight = np.random.default_rng(0).normal(size=(8, 32)).astype(np.float32)
+    weight[:, 3] *= 100
+    integers, scales, balance = quantise(weight.copy())
+    assert np.abs(np.delete(integers * scales * balance - weight, 3, axis=1)).max() < 0.1

@@ -72,7 +72,7 @@ class Generation:
         ]
 
     def _as_meant(self, token: int, matcher: LLMatcher) -> list[int]:
-        """Escape a quotation mark that opens a quotation inside a string, where it would end the string mid-sentence."""
+        """Escape a mark that opens a quotation inside a string, where it would end the string mid-sentence."""
         if self._vocabulary.decode_bytes([token]) != b' "':
             return [token]
         escaped = self._vocabulary.tokenize_str(' \\"')

@@ -128,7 +128,7 @@ class Teacher(Labeller):
                 yield row, [" ".join(part.split()) for part in written.values()]
 
     def _check(self, rows: Sequence[_Notes]) -> None:
-        for row, length in [(row, length) for row in rows for length in row.claims]:
+        for row, length in [(one, length) for one in rows for length in one.claims]:
             if not row.claims[length] or forms.UNFINISHED in row.cells[length]:
                 row.failures.append(Failure(f"The {length} rationale broke off, and was dropped."))
                 del row.cells[length], row.claims[length]
