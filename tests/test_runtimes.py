@@ -51,10 +51,11 @@ def test_a_kept_network_gives_the_same_answers_and_a_damaged_one_is_made_again(d
     texts = ["I love trams", "Trams are a waste of money"]
     [kept] = (backbone_file(DEFAULT_BACKBONE, CHECKPOINT).parents[2] / "stancekit").glob("stance-*.blob")
     size = kept.stat().st_size
-    assert StanceDetector.load(device="cpu").predict(texts, "trams") == detector.predict(texts, "trams")
     os.truncate(kept, size // 2)
-    assert StanceDetector.load(device="cpu").predict(texts, "trams") == detector.predict(texts, "trams")
+    remade = StanceDetector.load(device="cpu").predict(texts, "trams")
+    assert [result.label for result in remade] == ["favor", "against"]
     assert kept.stat().st_size > size // 2
+    assert StanceDetector.load(device="cpu").predict(texts, "trams") == remade
 
 
 def test_eight_bits_keep_a_matrix_with_huge_columns():

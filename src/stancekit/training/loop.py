@@ -69,12 +69,12 @@ def fit(
         scaler.update()
         optimizer.zero_grad()
         state["done"] = number + 1
-        monitor.progress("Training", number + 1, len(steps), loss)
         if judge and number + 1 in epoch_ends and (score := judge()) >= state["score"]:
             state |= {"score": score, "best": [weight.detach().clone() for weight in weights]}
         if time.monotonic() - saved > _CHECKPOINT_SECONDS or number + 1 == len(steps):
             _save(checkpoint, state | {"weights": weights, "optimizer": optimizer.state_dict()})
             saved = time.monotonic()
+        monitor.progress("Training", number + 1, len(steps), loss)
     if state["best"]:
         _assign(weights, state["best"])
 
