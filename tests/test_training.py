@@ -17,7 +17,12 @@ def test_a_hub_encoder_learns_and_its_folder_holds_no_pickle_or_path(small_model
         ["I love the bus", "the bus is awful", "What is the bus?"], "the bus"
     )
     assert [result.label for result in results] == ["favor", "against", "none"]
-    assert {path.name for path in small_model.iterdir()} == {"manifest.json", "adapter.safetensors", "graph.onnx", "trained-on.txt"}
+    assert {path.name for path in small_model.iterdir()} == {
+        "manifest.json",
+        "adapter.safetensors",
+        "graph.onnx",
+        "trained-on.txt",
+    }
     assert not any(b"site-packages" in path.read_bytes() for path in small_model.iterdir())
     training = json.loads((small_model / "manifest.json").read_text())["training"]
     assert training["dev_after"]["macro-F1"] > training["dev_before"]["macro-F1"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
 from transformers import DynamicCache
 
 from stancekit.models.batching import group_by_length
@@ -14,6 +15,8 @@ from stancekit.stance.logic.network import LogicNetwork
 from stancekit.stance.logic.template import RATIONALE_TOKENS, Template
 
 _CANDIDATES = 64
+# Added to a full stop's logit. A small model invents most in the clauses that it tacks on to a finished sentence.
+_BREVITY = 4.0
 _BATCH_FACTOR = 4  # A step reads all the decoder's weights for one token a row, so wide batches pay.
 
 
@@ -55,7 +58,9 @@ def _write_batch(network: LogicNetwork, drafts: list[Draft], limit: int) -> None
     fed = [[template.start, *draft.opening[:position]] for draft in drafts]
     while drafts:
         states = network.decode(encoded, fed, past)[:, -1]
-        ranked = network.logits(states).topk(_CANDIDATES).indices.tolist()
+        logits = network.logits(states)
+        logits[:, template.stop[-1]] += _BREVITY * torch.tensor([_may_stop(template, one) for one in drafts]).to(logits)
+        ranked = logits.topk(_CANDIDATES).indices.tolist()
         fed, going = [], []
         for row, (draft, post, candidates) in enumerate(zip(drafts, posts, ranked, strict=True)):
             if position < len(draft.opening):
@@ -71,6 +76,12 @@ def _write_batch(network: LogicNetwork, drafts: list[Draft], limit: int) -> None
             encoded = encoded.select(going)
             past.batch_select_indices(going)  # type: ignore[arg-type]
         drafts, posts, position = [drafts[row] for row in going], [posts[row] for row in going], position + 1
+
+
+def _may_stop(template: Template, draft: Draft) -> bool:
+    """Say whether the last thing written is a word outside quotation marks."""
+    written = template.splitter.decode(draft.written)
+    return written.count('"') % 2 == 0 and written[-1:].isalnum()
 
 
 def _choose(template: Template, written: list[int], post: str, candidates: list[int]) -> int:

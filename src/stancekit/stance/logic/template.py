@@ -28,7 +28,7 @@ class Template:
         self.markers = {name: config.vocab_size + number for number, name in enumerate(MARKERS)}
         begin = getattr(config, "bos_token_id", None)
         self._topic_is = ([] if begin is None else [begin]) + self.words("Topic is", spaced=False)
-        self._stance_is, self._stop = self.words(". Stance is", spaced=False), self.words(".", spaced=False)
+        self._stance_is, self.stop = self.words(". Stance is", spaced=False), self.words(".", spaced=False)
         words = [self.words(LABEL_WORDS[label]) for label in LABELS]
         if any(len(word) != 1 for word in words):
             raise InputError(f"{backbone.name} splits a label word into several tokens. Name another base.")
@@ -44,17 +44,17 @@ class Template:
 
     def filled(self, target: str, label: Label) -> list[int]:
         """Return the whole template."""
-        return [*self.opening(target), self.label_ids[LABELS.index(label)], *self._stop]
+        return [*self.opening(target), self.label_ids[LABELS.index(label)], *self.stop]
 
     def ask_stance(self, target: str, post: Iterable[int], knowledge: str | None) -> list[int]:
         """Return the input of every task but target prediction."""
         known = [self.words(knowledge)[:KNOWLEDGE_TOKENS]] if knowledge else []
-        return self._joined([*self.opening(target), self.markers["stance"], *self._stop], post, *known)
+        return self._joined([*self.opening(target), self.markers["stance"], *self.stop], post, *known)
 
     def ask_target(self, label: Label, post: Iterable[int]) -> list[int]:
         """Return the input of target prediction. It has no knowledge, which would give the target away."""
         word = self.label_ids[LABELS.index(label)]
-        return self._joined([*self._topic_is, self.markers["topic"], *self._stance_is, word, *self._stop], post)
+        return self._joined([*self._topic_is, self.markers["topic"], *self._stance_is, word, *self.stop], post)
 
     def target_problem(self, target: str) -> str | None:
         """Say why a target does not fit, if it does not."""
