@@ -20,7 +20,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="logic")
     options = parser.parse_args()
     test = read_stance_labels(options.data / "vast" / "test.csv")
-    rows = random.Random(1).sample(range(len(test.examples)), 50)
+    rows = random.Random(2).sample(range(len(test.examples)), 50)
     explained = StanceDetector.load(options.model, explain="short").predict_examples([test.examples[at] for at in rows])
     for row, result in zip(rows, explained, strict=True):
         print(

@@ -78,7 +78,9 @@ class LogicStance:
                 results[index] = StanceResult(texts[index], targets[index], label, shares)
                 if self._explain:
                     opening = [*template.filled(targets[index], label), template.markers[self._explain]]
-                    drafts[index] = Draft(texts[index], some[by_window[:, LABELS.index(label)].argmax()], opening)
+                    drafts[index] = Draft(
+                        texts[index], targets[index], some[by_window[:, LABELS.index(label)].argmax()], opening
+                    )
             if self._explain:
                 rationales = write(self.network, list(drafts.values()), self.settings.longest[self._explain])
                 for index, rationale in zip(drafts, rationales, strict=True):

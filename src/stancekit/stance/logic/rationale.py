@@ -16,15 +16,16 @@ from stancekit.stance.logic.template import RATIONALE_TOKENS, Template
 
 _CANDIDATES = 64
 # Added to a full stop's logit. A small model invents most in the clauses that it tacks on to a finished sentence.
-_BREVITY = 4.0
+_BREVITY = 3.0, 9.0
 _BATCH_FACTOR = 4  # A step reads all the decoder's weights for one token a row, so wide batches pay.
 
 
 @dataclass
 class Draft:
-    """A rationale under way: the post, the encoder's input, the tokens that it must open with, and those it has."""
+    """A rationale under way: its row, the encoder's input, the tokens that it must open with, and those it has."""
 
     post: str
+    target: str
     asked: list[int]
     opening: list[int]
     written: list[int] = field(default_factory=list)
@@ -59,7 +60,7 @@ def _write_batch(network: LogicNetwork, drafts: list[Draft], limit: int) -> None
     while drafts:
         states = network.decode(encoded, fed, past)[:, -1]
         logits = network.logits(states)
-        logits[:, template.stop[-1]] += _BREVITY * torch.tensor([_may_stop(template, one) for one in drafts]).to(logits)
+        logits[:, template.stop[-1]] += torch.tensor([_brevity(template, one) for one in drafts]).to(logits)
         ranked = logits.topk(_CANDIDATES).indices.tolist()
         fed, going = [], []
         for row, (draft, post, candidates) in enumerate(zip(drafts, posts, ranked, strict=True)):
@@ -78,10 +79,13 @@ def _write_batch(network: LogicNetwork, drafts: list[Draft], limit: int) -> None
         drafts, posts, position = [drafts[row] for row in going], [posts[row] for row in going], position + 1
 
 
-def _may_stop(template: Template, draft: Draft) -> bool:
-    """Say whether the last thing written is a word outside quotation marks."""
-    written = template.splitter.decode(draft.written)
-    return written.count('"') % 2 == 0 and written[-1:].isalnum()
+def _brevity(template: Template, draft: Draft) -> float:
+    """Return the nudge to end the sentence: none in a quotation, and most once the target follows one."""
+    parts = template.splitter.decode(draft.written).split('"')
+    if len(parts) % 2 == 0 or not parts[-1][-1:].isalnum():
+        return 0.0
+    said = len(parts) > 1 and "." not in parts[-1] and _plain(draft.target).rstrip(".") in _plain(parts[-1])
+    return _BREVITY[said]
 
 
 def _choose(template: Template, written: list[int], post: str, candidates: list[int]) -> int:
