@@ -18,15 +18,6 @@ def group_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
         start += len(group)
 
 
-def plan_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
-    """Group a call's inputs. A small call is cut into two even batches, or one of a processor's streams would idle."""
-    total = sum(lengths)
-    for smaller in range(total // 2, min(budget, total), total // 32 + 1):
-        if len(groups := list(group_by_length(lengths, smaller))) <= 2:
-            return groups
-    return list(group_by_length(lengths, min(budget, 2 * total // 3)))
-
-
 def pad(inputs: Sequence[Ids]) -> tuple[Ids, Ids]:
     """Return the inputs as one matrix, and the mask of its real tokens."""
     lengths = np.array([len(ids) for ids in inputs])

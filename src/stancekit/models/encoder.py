@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from stancekit.errors import ModelError, StancekitError
-from stancekit.models.batching import pad, plan_batches
+from stancekit.models.batching import group_by_length, pad
 from stancekit.models.folder import Manifest, ModelFolder
 from stancekit.models.runtime import Device, Outputs, Runtime, choose_device
 from stancekit.models.tokens import Frame, Ids, Passage, Splitter
@@ -43,7 +43,10 @@ class Encoder:
 
     def run(self, inputs: Sequence[Ids]) -> list[Outputs]:
         """Return each input's outputs, in order."""
-        groups = plan_batches([len(ids) for ids in inputs], self.runtime.batch_tokens)
+        lengths = [len(ids) for ids in inputs]
+        # A small call is cut in two, or it would leave one of the processor's two streams idle.
+        budget = min(self.runtime.batch_tokens, 2 * sum(lengths) // 3)
+        groups = list(group_by_length(lengths, budget))
         with self._lock:
             batches = self.runtime.run([pad([inputs[index] for index in group]) for group in groups])
         outputs = {
