@@ -55,7 +55,9 @@ def train_logic(
         network.model.set_attn_implementation("eager")
     lessons = make_lessons(network.template, train, known, losses, monitor)
     longest = {length: max(len(lesson.reasons.get(length, ())) for lesson in lessons) for length in LENGTHS}
-    method = LogicStance(network, LogicSettings(longest={k: n for k, n in longest.items() if n}, knowledge=known))
+    learnt = {length: tokens for length, tokens in longest.items() if tokens}
+    shortest = sorted(len(lesson.post) for lesson in lessons)[len(lessons) // 100]
+    method = LogicStance(network, LogicSettings(longest=learnt, shortest=shortest, knowledge=known))
 
     def judge() -> float:
         scores = score(predict(method, dev), dev)

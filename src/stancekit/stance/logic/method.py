@@ -26,10 +26,15 @@ Encyclopedia = Callable[[Sequence[str]], Sequence[str | Failure]]
 
 
 class LogicSettings(Record):
-    """The `settings` of a LOGIC model's manifest. `longest` has the tokens of each kind of rationale that it learnt."""
+    """The `settings` of a LOGIC model's manifest. `longest` has the tokens of each kind of rationale that it learnt.
+
+    A text of fewer tokens than `shortest` is judged without knowledge. A model that has seen only long texts takes the
+    knowledge for a part of a short one, and finds a stance in it.
+    """
 
     temperature: float = 1.0
     longest: dict[Length, int] = Field(default_factory=dict)
+    shortest: int = 0
     knowledge: dict[str, str] = Field(default_factory=dict)
 
 
@@ -68,6 +73,7 @@ class LogicStance:
             if isinstance(known, Failure):
                 results[index] = StanceResult(texts[index], target, error=known.error, retryable=known.retryable)
             else:
+                known = known if len(passage.ids) >= self.settings.shortest else None
                 windows[index] = [template.ask_stance(target, passage.ids[cut], known) for cut in passage.windows]
         with self._lock, torch.inference_mode():
             logits = iter(self._score([(ids, targets[index]) for index, some in windows.items() for ids in some]))
