@@ -199,3 +199,8 @@ def test_a_folder_or_a_pattern_is_read_in_order(tmp_path):
     (tmp_path / "1.csv.run.json").write_text("{}")
     for path in (tmp_path, tmp_path / "[12]*"):
         assert list(read(path).rows()) == [{"text": "a"}, {"text": "b", "n": 1}]
+
+
+def test_a_nul_is_text_in_a_file_whose_delimiter_must_be_detected(tmp_path):
+    (tmp_path / "codes.csv").write_text("topic;meaning\ntrams;cars on\0 rails\nbuses;cars on roads\n")
+    assert next(read_table(tmp_path / "codes.csv").rows()) == {"topic": "trams", "meaning": "cars on\0 rails"}

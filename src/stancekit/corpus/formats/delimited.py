@@ -101,7 +101,8 @@ def _delimiter(top: Sequence[str], options: ReadOptions, usual: str) -> str:
         return usual
     import clevercsv
 
-    dialect = clevercsv.Detector().detect("".join(top), delimiters=list(DELIMITERS))
+    sample = "".join(top).replace("\0", "")  # CleverCSV raises on a NUL, which the csv module reads as text.
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(DELIMITERS))
     return (dialect.delimiter if dialect else None) or usual
 
 
