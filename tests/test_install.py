@@ -80,3 +80,9 @@ def test_a_wheel_and_a_git_install_run_in_a_fresh_environment_without_pytorch(tm
     if (ROOT / ".git").exists():
         run("pip", "install", "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
         assert label() == "favor"
+
+
+def test_the_hub_clients_telemetry_is_off_although_transformers_imports_it_first():
+    script = "import stancekit.llm.local, huggingface_hub.constants as hub; assert hub.HF_HUB_DISABLE_TELEMETRY"
+    unset = dict.fromkeys(("HF_HUB_DISABLE_TELEMETRY", "DISABLE_TELEMETRY", "DO_NOT_TRACK"))
+    assert python("-c", script, env=unset).returncode == 0

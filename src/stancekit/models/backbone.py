@@ -7,6 +7,9 @@ from pathlib import Path
 from stancekit.errors import ModelError
 from stancekit.models.folder import Backbone
 
+# The hub client reads this as it is imported, which `transformers` may do before any download here.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
 DEFAULT_BACKBONE = Backbone(
     name="MoritzLaurer/deberta-v3-base-zeroshot-v2.0", revision="8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
 )
@@ -44,7 +47,6 @@ def checkpoint_name(weight: str, stored: Collection[str]) -> str | None:
 
 
 def _hub_file(name: str, filename: str, revision: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The client reads this as it is imported.
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     try:
