@@ -13,6 +13,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 DEFAULT_BACKBONE = Backbone(
     name="MoritzLaurer/deberta-v3-base-zeroshot-v2.0", revision="8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
 )
+STUDENT_BACKBONE = Backbone(
+    name="MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33", revision="262ae02f29173eec1c250f90804dc7edc677dcff"
+)
+# Both read English alone, have an entailment head, and have been measured in int8.
+KNOWN_BACKBONES = DEFAULT_BACKBONE, STUDENT_BACKBONE
 CHECKPOINT = "model.safetensors"
 
 
@@ -30,9 +35,8 @@ def pin_backbone(name: str) -> Backbone:
     """Fix a hub name at its present commit, or a local folder at its full path."""
     if Path(name).is_dir():
         return Backbone(name=str(Path(name).resolve()))
-    if name == DEFAULT_BACKBONE.name:
-        return DEFAULT_BACKBONE
-    return Backbone(name=name, revision=_hub_file(name, "config.json", "main").parent.name)
+    known = {backbone.name: backbone for backbone in KNOWN_BACKBONES}
+    return known.get(name) or Backbone(name=name, revision=_hub_file(name, "config.json", "main").parent.name)
 
 
 def checkpoint_name(weight: str, stored: Collection[str]) -> str | None:

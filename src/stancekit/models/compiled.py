@@ -11,7 +11,7 @@ from typing import Any
 from stancekit.models.backbone import CHECKPOINT, backbone_file
 from stancekit.models.folder import SHIPPED, Manifest, ModelFolder
 
-_FORMAT = 1  # of the graph that `build` makes from a folder
+_FORMAT = 2  # of the graph that `build` makes from a folder
 
 
 def compiled(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stancekit.errors import InputError
-from stancekit.models.backbone import DEFAULT_BACKBONE
+from stancekit.models.backbone import KNOWN_BACKBONES
 from stancekit.models.compiled import compiled
 from stancekit.models.folder import Manifest, ModelFolder
 from stancekit.models.graph import Weights, filled_graph
@@ -64,7 +64,7 @@ def _precision(manifest: Manifest, floats: str) -> str:
         raise InputError(
             f"STANCEKIT_PRECISION is {chosen!r}. Set it to {' or '.join(sorted({'f32', floats}))}, or unset it."
         )
-    measured = manifest.kind == "stance" and manifest.backbone == DEFAULT_BACKBONE
+    measured = manifest.kind == "stance" and manifest.backbone in KNOWN_BACKBONES
     return chosen or ("int8" if measured and floats == "bf16" else floats)
 
 

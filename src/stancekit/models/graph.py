@@ -49,10 +49,22 @@ def filled_graph(core: Any, folder: ModelFolder[Manifest], weights: Weights, *, 
     for parameter in graph.get_parameters():
         if (name := parameter.get_friendly_name()) not in _DATA_INPUTS:
             weight = np.require(weights[name], parameter.get_element_type().to_dtype(), ["C", "OWNDATA"])
-            if eight_bits and weight.ndim == 2 and _IN_A_BLOCK.match(name):
-                rewriter.replace(parameter, quantise(weight))
-            else:
-                parameter.output(0).replace(ops.constant(weight, shared_memory=True).output(0))
+            constant = ops.constant(weight, shared_memory=True)
+            products = _products(parameter) if weight.ndim == 2 and _IN_A_BLOCK.match(name) else []
+            for product in products:
+                if (source := product.input_value(0).get_node()).get_type_name() == "Gather":
+                    # DeBERTa projects the positions that it looks up. Projecting their table is done once, at load.
+                    table, rows, axis = source.input_values()
+                    product.output(0).replace(ops.gather(ops.matmul(table, constant, False, True), rows, axis).output(0))
+                elif eight_bits:
+                    rewriter.replace(product, quantise(weight))
+            parameter.output(0).replace(constant.output(0))
             graph.remove_parameter(parameter)
     graph.validate_nodes_and_infer_types()
     return graph
+
+
+def _products(matrix: Any) -> list[Any]:
+    """Return the products that use a matrix, transposed or not."""
+    users = [place.get_node() for place in matrix.output(0).get_target_inputs()]
+    return [one for user in users for one in ([user] if user.get_type_name() == "MatMul" else _products(user))]

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from torch import nn
 
 from stancekit.errors import InputError
-from stancekit.models.backbone import CHECKPOINT, DEFAULT_BACKBONE, backbone_file, pin_backbone
+from stancekit.models.backbone import CHECKPOINT, KNOWN_BACKBONES, backbone_file, pin_backbone
 from stancekit.models.encoder import Encoder
 from stancekit.models.folder import MANIFEST, SHIPPED, Architecture, Kind, Manifest, ModelFolder, Record
 from stancekit.models.network import Network
@@ -82,10 +82,11 @@ class Apprentice:
 
     @torch.no_grad()
     def borrow_entailment_head(self) -> None:
-        """On the default backbone, start `favor` from entailment, and `against` and `none` from its absence."""
-        if self.parent or self.network.architecture.backbone != DEFAULT_BACKBONE:
+        """On a known backbone, start `favor` from entailment, and `against` and `none` from its absence."""
+        backbone = self.network.architecture.backbone
+        if self.parent or backbone not in KNOWN_BACKBONES:
             return
-        with safe_open(backbone_file(DEFAULT_BACKBONE, CHECKPOINT), "pt") as checkpoint:
+        with safe_open(backbone_file(backbone, CHECKPOINT), "pt") as checkpoint:
             for part in ("weight", "bias"):
                 getattr(self.network.pooler, part).copy_(checkpoint.get_tensor(f"pooler.dense.{part}"))
                 getattr(self.network.row_head, part).copy_(checkpoint.get_tensor(f"classifier.{part}")[[0, 1, 1]] / 2)
@@ -100,7 +101,7 @@ class Apprentice:
             self.network,
             draft,
             kind=kind,
-            english_only=architecture.backbone == DEFAULT_BACKBONE,
+            english_only=architecture.backbone in KNOWN_BACKBONES,
             settings=method.model_dump(),
             training=trained.record(how, rows),
         )
