@@ -141,4 +141,9 @@ def _read(request: Request, reply: Reply) -> Answer | Failure:
             raise ValueError("it is empty")
         return Answer(reply.text, read_form(reply.text, request.schema) if request.schema else {}, reply.probabilities)
     except ValueError as error:
-        return Failure(f"The model's reply is unreadable: {error}. Use another model, or other prompts.")
+        return unreadable(error)
+
+
+def unreadable(cause: ValueError) -> Failure:
+    """Return the failure of a reply that is not in the form that was asked for."""
+    return Failure(f"The model's reply is unreadable: {cause}. Use another model, or other prompts.")

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from stancekit.errors import InputError
 from stancekit.examples import SpanExample, text_digest
-from stancekit.llm.asking import Answer, Asker
+from stancekit.llm.asking import Answer, Asker, unreadable
 from stancekit.llm.chat import Request, conversation
 from stancekit.llm.forms import as_data
 from stancekit.llm.shots import NearestShots
@@ -82,7 +82,7 @@ class _Question:
         try:
             return answer if isinstance(answer, Failure) else self.replies.read(answer)
         except ValueError as error:
-            return Failure(f"The model's reply is unreadable: {error}. Use another model, or other prompts.")
+            return unreadable(error)
 
 
 class PromptedSpans:
