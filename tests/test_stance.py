@@ -164,5 +164,5 @@ def test_a_model_folder_that_cannot_be_trusted_is_refused(small_model, tmp_path,
 
 def test_each_shipped_model_is_under_eight_megabytes():
     sizes = {folder.name: sum(path.stat().st_size for path in folder.iterdir()) for folder in SHIPPED.iterdir()}
-    assert sorted(sizes) == ["aspects", "claims", "logic", "offensive", "stance", "toxic"]
+    assert sorted(sizes) == ["aspects", "claims", "logic", "offensive", "small", "stance", "toxic"]
     assert max(sizes.values()) < 8_000_000

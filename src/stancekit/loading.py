@@ -190,9 +190,15 @@ def _student(
             prompting, llm=replace(prompting.llm if isinstance(prompting.llm, LLM) else LLM(), name=recipe.llm)
         )
     prompting = replace(prompting, method=prompting.method or recipe.method)
-    teacher = load_stance(None if prompting.named else folder.path / TEACHER, device, prompting, None, None)
+    teacher = load_stance(None if prompting.named else _original(folder.path / TEACHER), device, prompting, None, None)
     below = recipe.below if escalate is None else escalate
     return Cascade(load_encoder(folder, device), teacher, below, ("student", "teacher"), recipe.targets)
+
+
+def _original(copy: Path) -> Path:
+    """Prefer the shipped model to an unchanged copy of it, since its compiled network is kept."""
+    shipped = SHIPPED / "stance"
+    return shipped if ModelFolder.open(copy).fingerprint == ModelFolder.open(shipped).fingerprint else copy
 
 
 def load_encoder(folder: ModelFolder[Manifest], device: Device) -> EncoderStance:

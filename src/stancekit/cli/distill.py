@@ -12,7 +12,7 @@ from stancekit.corpus.files import make_plan
 from stancekit.corpus.reading import read_table
 from stancekit.corpus.table import ReadOptions
 from stancekit.errors import InputError
-from stancekit.training.settings import TrainingSettings
+from stancekit.training.settings import AGREEMENT, DISTILLED_ROWS, TrainingSettings
 
 
 def add_commands(commands: Any) -> None:
@@ -21,9 +21,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("file", metavar="FILE", help="the corpus, which needs no labels")
     options.add_targets(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the new model folder")
-    parser.add_argument("--rows", type=int, default=6000, metavar="N", help="how many the teacher labels (6000)")
-    parser.add_argument("--agreement", type=float, default=0.9, metavar="P", help="with the teacher's labels (0.9)")
-    parser.add_argument("--base", metavar="NAME", help="the student's encoder (default: all-MiniLM-L6-v2)")
+    parser.add_argument("--rows", type=int, default=DISTILLED_ROWS, metavar="N", help="for the teacher (%(default)s)")
+    parser.add_argument("--agreement", type=float, default=AGREEMENT, metavar="P", help="with it (%(default)s)")
+    parser.add_argument("--base", metavar="NAME", help="what the student starts from (the shipped small)")
     parser.add_argument("--epochs", type=int, metavar="N", help="passes over the rows")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the sample and the training")
     options.add_device(parser)

@@ -13,11 +13,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 DEFAULT_BACKBONE = Backbone(
     name="MoritzLaurer/deberta-v3-base-zeroshot-v2.0", revision="8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
 )
-STUDENT_BACKBONE = Backbone(
+SMALL_BACKBONE = Backbone(
     name="MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33", revision="262ae02f29173eec1c250f90804dc7edc677dcff"
 )
 # Both read English alone, have an entailment head, and have been measured in int8.
-KNOWN_BACKBONES = DEFAULT_BACKBONE, STUDENT_BACKBONE
+KNOWN_BACKBONES = DEFAULT_BACKBONE, SMALL_BACKBONE
 CHECKPOINT = "model.safetensors"
 
 

@@ -1,6 +1,7 @@
 """Distilling: a much smaller student learns a teacher's answers on one corpus, and hands back the rows it doubts."""
 
 import heapq
+import math
 import shutil
 import time
 from collections import Counter
@@ -15,25 +16,25 @@ from stancekit.errors import InputError
 from stancekit.examples import StanceExample, target_key, text_digest
 from stancekit.loading import load_encoder
 from stancekit.metrics.calibration import Floats
-from stancekit.models.folder import TEACHER, Manifest, ModelFolder, Teacher
+from stancekit.models.folder import SHIPPED, TEACHER, Manifest, ModelFolder, Teacher
 from stancekit.results import LABELS
 from stancekit.screening import as_text
 from stancekit.stance.encoder import EncoderStance, StanceSettings
 from stancekit.training.apprentice import Apprentice
 from stancekit.training.evidence import fit_evidence
 from stancekit.training.loop import fit
-from stancekit.training.settings import Monitor, Trained, TrainingSettings
+from stancekit.training.settings import AGREEMENT, DISTILLED_ROWS, Monitor, Trained, TrainingSettings
 from stancekit.training.stance import Goals, StanceObjective
 from stancekit.training.stance_dev import calibrate, predict, score
 from stancekit.training.workshop import check_destination, split_dev, work_folder
 
-DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 FEWEST_ROWS = 50  # on a target, for the student to answer on it
+_MARGIN = 1.28  # standard errors, so that nine corpora in ten get the agreement that was asked for
 
 
 @dataclass(frozen=True)
 class Distilled:
-    """A student's folder, and how it did on `rows` that set neither its weights nor its threshold.
+    """A student's folder, and how it did on `rows` that it did not train on, which set its threshold.
 
     `alone` and `agreement` are the shares of the teacher's labels that it gives without the teacher and with it, which
     answers the share `escalated`. Rates are rows a second, and `seconds` is the whole set-up.
@@ -66,8 +67,8 @@ def distill(
     teacher: StanceDetector,
     out: str | Path,
     *,
-    rows: int = 6000,
-    agreement: float = 0.9,
+    rows: int = DISTILLED_ROWS,
+    agreement: float = AGREEMENT,
     settings: TrainingSettings | None = None,
     monitor: Monitor | None = None,
 ) -> Distilled:
@@ -81,15 +82,16 @@ def distill(
     recipe, started = _recipe(teacher), time.perf_counter()
     check_destination(out)
     sample = _draw(questions, rows, settings.seed)
-    apprentice = Apprentice.start(settings.base or DEFAULT_STUDENT, "stance", settings, len(LABELS), 2)
+    apprentice = Apprentice.start(settings.base or str(SHIPPED / "small"), "stance", settings, len(LABELS), 2)
+    apprentice.borrow_entailment_head()
     examples, goals, teacher_rate = _ask(teacher, sample, monitor)
-    train, held = split_dev(examples, None, settings)
-    dev, check = ([one for one in held if int(text_digest(one.text), 16) % 2 == half] for half in (0, 1))
-    if not dev or not check:
-        raise InputError(f"Only {len(held)} rows are held out, too few to measure on. Give more rows.")
-    student, how = EncoderStance(apprentice.encoder, StanceSettings(hypothesis="{target}")), asdict(settings)
-    # The student has seen only its teacher's labels, so it inherits the teacher's list of texts and adds none.
-    with work_folder(out, (train, how, teacher.description), [], teacher.seen) as (checkpoint, draft):
+    train, dev = split_dev(examples, None, settings)
+    student, how = EncoderStance(apprentice.encoder, StanceSettings(hypothesis="Supports {target}")), asdict(settings)
+    # The student has seen only its teacher's labels, so it inherits its lists of texts and adds none.
+    with work_folder(out, (train, how, teacher.description), [], teacher.seen | apprentice.trained_on) as (
+        checkpoint,
+        draft,
+    ):
         taught = {(one.text, one.target): goals[one.text, one.target] for one in train}
         fit(
             apprentice.groups(head_factor=1),
@@ -105,28 +107,28 @@ def distill(
         # The threshold is set on the saved model, whose rounding differs from that of training.
         folder: ModelFolder[Manifest] = ModelFolder.open(draft)
         saved = StanceDetector(load_encoder(folder, settings.device))
-        below = threshold_for(*_agreeing(saved, dev), agreement)
-        clock = time.perf_counter()
-        confidence, agrees = _agreeing(saved, check)
-        student_rate, handed = len(check) / (time.perf_counter() - clock), confidence < below
+        confidence, agrees = _agreeing(saved, dev)
+        below, clock = threshold_for(confidence, agrees, agreement), time.perf_counter()
+        saved.predict_examples(dev)  # The first pass was slowed by compiling for each length.
+        student_rate, handed = len(dev) / (time.perf_counter() - clock), confidence < below
         if teacher.folder:
             shutil.copytree(teacher.folder, draft / TEACHER, dirs_exist_ok=True)
         recipe = recipe.model_copy(
             update={"below": below, "targets": sorted({target_key(one.target) for one in train})}
         )
-        english = (settings.base or DEFAULT_STUDENT) == DEFAULT_STUDENT or folder.manifest.english_only
         shares = float(agrees.mean()), float((agrees | handed).mean()), float(handed.mean())
         how = folder.manifest.training | dict(zip(("alone", "agreement", "escalated"), shares, strict=True))
         replace(
             folder,
-            manifest=folder.manifest.model_copy(update={"teacher": recipe, "english_only": english, "training": how}),
+            manifest=folder.manifest.model_copy(update={"teacher": recipe, "training": how}),
         ).save()
-    return Distilled(out, len(check), below, *shares, teacher_rate, student_rate, time.perf_counter() - started)
+    return Distilled(out, len(dev), below, *shares, teacher_rate, student_rate, time.perf_counter() - started)
 
 
 def threshold_for(confidence: Floats, agrees: np.ndarray, agreement: float) -> float:
-    """Return the lowest confidence to escalate below at which the answers agree with the teacher's that often."""
-    allowed = int((1 - agreement) * len(agrees) + 1e-9)
+    """Return the lowest confidence to escalate below at which other rows should agree with the teacher that often."""
+    expected = (1 - agreement) * len(agrees)
+    allowed = max(0, int(expected - _MARGIN * math.sqrt(expected * agreement) + 1e-9))
     misses = np.sort(confidence[~agrees])[::-1]
     return 0.0 if len(misses) <= allowed else min(1.0, float(misses[allowed]) + 1e-6)
 

@@ -8,13 +8,15 @@ from typing import Any, Self
 from stancekit.errors import InputError
 from stancekit.models.runtime import Device, Precision
 
+# What a student's teacher labels, and the share of those labels that the two together should give.
+DISTILLED_ROWS, AGREEMENT = 8000, 0.85
 PRESETS: dict[str, dict[str, Any]] = {
     "logic-lora": {"epochs": 3, "learning_rate": 7e-4, "batch_tokens": 1536},
     "logic-paper": {
         **{"rank": 0, "dropout": 0.1, "epochs": 30, "learning_rate": 5e-6},
         **{"batch_rows": 8, "batches_per_step": 4, "warm_up": 0.1},
     },
-    "student": {"rank": 64, "frozen_layers": 0, "epochs": 5, "learning_rate": 1e-3, "dev_share": 0.2},
+    "student": {"rank": 32, "epochs": 4, "learning_rate": 1.2e-3},
     "llm-lora": {"epochs": 2, "learning_rate": 1e-3},
     "chain-paper": {
         **{"rank": 8, "alpha": 16, "dropout": 0.1, "epochs": 10, "learning_rate": 5e-5},
