@@ -225,7 +225,9 @@ def test_a_text_passes_a_file_job_which_can_be_stopped_and_the_jobs_are_bounded(
         method.let.release(2)
         assert sorted(done.result().status for done in both) == [200, 429]
         status = ask(address, f"/api/jobs/{job}").json
-        assert (status["state"], status["done"], method.batches[1]) == ("running", 48, ONE["texts"])
+        assert (status["state"], status["done"], method.batches[1]) == ("running", 192, ONE["texts"])
+        assert all(method.entered.acquire(timeout=20) for _ in range(2))
+        assert len(method.batches[2]) == 48  # Slices shrink while someone is asking.
         ask(address, f"/api/jobs/{job}", method="DELETE")
         method.let.release(100)
     assert len(method.batches) <= 3

@@ -1,5 +1,6 @@
 """One thread runs the models. Small requests share a batch, and large ones go a slice at a time between them."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -11,6 +12,8 @@ from stancekit.corpus.jobs import Answer, Labeller, Question
 # A slice is the longest that a small request waits for a large one: about a third of a second on a laptop.
 _SLICE_TEXTS = 48
 _SLICE_CHARACTERS = 5000
+# Each slice ends with cores standing idle, so slices are larger once small requests have stopped coming.
+_QUIET_SECONDS, _QUIET_FACTOR = 5, 4
 _LINGER_SECONDS = 0.03
 _SMALL_TURNS = 4
 
@@ -30,21 +33,6 @@ class Work:
         return sum(len(question.text or "") for question in self.questions)
 
 
-def slices(labeller: Labeller, questions: Sequence[Question]) -> Iterator[Work]:
-    """Cut questions into slices of texts that are about as long as each other."""
-    work, characters = Work(labeller, [], []), 0
-    for place in sorted(range(len(questions)), key=lambda place: len(questions[place].text or "")):
-        length = len(questions[place].text or "")
-        if work.places and (len(work.places) == _SLICE_TEXTS or characters + length > _SLICE_CHARACTERS):
-            yield work
-            work, characters = Work(labeller, [], []), 0
-        work.places.append(place)
-        work.questions.append(questions[place])
-        characters += length
-    if work.places:
-        yield work
-
-
 def in_order(works: Sequence[Work]) -> list[Answer]:
     """Return finished slices' answers in the order in which they were asked."""
     answers = {place: answer for work in works for place, answer in zip(work.places, work.done.result(), strict=True)}
@@ -60,20 +48,28 @@ class Batcher:
         self._changed = Condition()
         self._closed = False
         self._expected = self._turns = 0
+        self._busy_until = 0.0
         self._thread = Thread(target=self._serve, name="stancekit-models", daemon=True)
 
     def start(self) -> None:
         """Begin."""
         self._thread.start()
 
-    def submit(self, work: Work, *, small: bool) -> None:
-        """Queue a slice. A small one is a whole request, which someone is waiting for."""
-        with self._changed:
-            if self._closed:
-                work.done.cancel()
-            else:
-                (self._small if small else self._large).append(work)
-                self._changed.notify()
+    def submit(self, labeller: Labeller, questions: Sequence[Question], *, awaited: bool) -> Iterator[Work]:
+        """Queue questions a slice at a time, as each is asked for. A slice's texts are about as long as each other.
+
+        Questions that someone has `awaited` are a small request if they fit one slice of the usual size.
+        """
+        lengths = [len(question.text or "") for question in questions]
+        small = awaited and len(lengths) <= _SLICE_TEXTS and (len(lengths) == 1 or sum(lengths) <= _SLICE_CHARACTERS)
+        waiting = deque(sorted(range(len(lengths)), key=lengths.__getitem__))
+        while waiting:
+            factor = 1 if time.monotonic() < self._busy_until else _QUIET_FACTOR
+            places = [waiting.popleft()]
+            room = factor * _SLICE_CHARACTERS - lengths[places[0]]
+            while waiting and len(places) < factor * _SLICE_TEXTS and (room := room - lengths[waiting[0]]) >= 0:
+                places.append(waiting.popleft())
+            yield self._queue(Work(labeller, places, [questions[place] for place in places]), small=small)
 
     def close(self) -> None:
         """Drop what is waiting, and finish the batch in hand."""
@@ -83,6 +79,17 @@ class Batcher:
                 work.done.cancel()
             self._changed.notify()
         self._thread.join()
+
+    def _queue(self, work: Work, *, small: bool) -> Work:
+        with self._changed:
+            if small:
+                self._busy_until = time.monotonic() + _QUIET_SECONDS
+            if self._closed:
+                work.done.cancel()
+            else:
+                (self._small if small else self._large).append(work)
+                self._changed.notify()
+        return work
 
     def _serve(self) -> None:
         while (batch := self._next()) is not None:

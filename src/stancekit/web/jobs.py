@@ -17,7 +17,7 @@ from stancekit.corpus.run import Batch, Run, Summary
 from stancekit.corpus.source import format_suffix
 from stancekit.corpus.table import Table
 from stancekit.errors import StancekitError
-from stancekit.web.batcher import Batcher, in_order, slices
+from stancekit.web.batcher import Batcher, in_order
 from stancekit.web.guard import too_busy
 from stancekit.web.methods import Methods
 
@@ -148,12 +148,12 @@ class _BetweenRequests:
 
     def map(self, labellers: Sequence[Labeller], batches: Sequence[Batch]) -> Iterator[tuple[int, list[Answer]]]:
         for number, (who, questions) in enumerate(batches):
-            works = list(slices(labellers[who], questions))
-            for work in works:
+            works = []
+            for work in self._batcher.submit(labellers[who], questions, awaited=False):
+                works.append(work)
+                self._job.done += len(work.done.result()) / len(labellers)
                 if self._job.cancelled:
                     raise CancelledError
-                self._batcher.submit(work, small=False)
-                self._job.done += len(work.done.result()) / len(labellers)
             yield number, in_order(works)
 
 

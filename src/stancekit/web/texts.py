@@ -15,7 +15,7 @@ from stancekit.corpus.jobs import Question
 from stancekit.corpus.table import Row, Table
 from stancekit.detectors import check_targets
 from stancekit.errors import InputError
-from stancekit.web.batcher import Batcher, in_order, slices
+from stancekit.web.batcher import Batcher, in_order
 from stancekit.web.guard import Guard, reply, too_busy
 from stancekit.web.methods import Methods
 from stancekit.web.schemas import MOST_QUESTIONS, SpansRequest, StanceRequest, TextRequest
@@ -77,9 +77,9 @@ class TextRoutes:
         self._waiting += len(questions)
         try:
             labeller = self._methods.loaded(task) or await run_in_threadpool(self._methods.load, task)
-            works = list(slices(labeller, questions))
-            for work in works:
-                self._batcher.submit(work, small=len(works) == 1)
+            works = []
+            for work in self._batcher.submit(labeller, questions, awaited=True):
+                works.append(work)
                 await asyncio.wrap_future(work.done)
         finally:
             self._waiting -= len(questions)
