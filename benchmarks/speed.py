@@ -5,6 +5,7 @@ A row is one text on one target. The command's time includes its start; the libr
 
 import argparse
 import json
+import math
 import os
 import re
 import signal
@@ -23,7 +24,7 @@ from resource import RUSAGE_SELF, getrusage
 from statistics import median
 from typing import Any, NamedTuple
 
-from workloads import KINDS, TARGETS, texts_of
+from workloads import KINDS, TARGETS, texts_of, typical
 
 from stancekit import SpanFinder, StanceDetector
 from stancekit.models.backbone import backbone_file
@@ -51,21 +52,31 @@ def rate(label: Callable[[Sequence[str]], object], texts: Sequence[str]) -> floa
     return len(texts) / (time.perf_counter() - start)
 
 
+def warm_rate(label: Callable[[Sequence[str]], object], texts: Sequence[str]) -> float:
+    """Return the better of two passes. In a long run, a peer too would have met each shape of batch before."""
+    return max(rate(label, texts) for _ in range(2))
+
+
 def library(method: str, device: str, cells: Sequence[Cell], budget: float) -> list[tuple[Cell, float, float, float]]:
-    """Return each cell that fits the budget with its seconds, the peak gigabytes so far, and its operations."""
+    """Return cells with their seconds, the peak gigabytes so far, and their operations.
+
+    A cell over the budget is left out or, if it would be the first of its kind with many texts, cut to fit.
+    """
     spans = method in BUILT_IN
     model = SpanFinder.load(method, device=device) if spans else StanceDetector.load(method, device=device)
 
     def label(texts: Sequence[str], targets: Sequence[str] = (TARGET,)) -> object:
         return model.predict(texts) if spans else model.predict(texts, targets=targets)
 
-    speed, timed = {}, []
+    speed, timed, covered = {}, [], set()
     for cell in cells:
-        size = sum(map(len, cell.texts)) * len(cell.targets)
         if cell.kind not in speed:
             probe = [f"{at} {cell.texts[0]}" for at in range(1 + 3000 // len(cell.texts[0]))]
             speed[cell.kind] = rate(label, probe) * len(probe[0])
-        if size / speed[cell.kind] <= budget:
+        share = budget * speed[cell.kind] / (sum(map(len, cell.texts)) * len(cell.targets))
+        if share >= 1 or (cell.kind, cell.targets) not in covered:
+            covered |= {(cell.kind, cell.targets)} if len(cell.texts) > 1 else set()
+            cell = cell._replace(texts=cell.texts[: math.ceil(share * len(cell.texts))])
             start = time.perf_counter()
             label(cell.texts, cell.targets)
             seconds = time.perf_counter() - start
@@ -135,6 +146,9 @@ def server(method: str, device: str) -> Iterator[Callable[[Cell], float]]:
             yield send
         finally:
             process.send_signal(signal.SIGINT)
+            print(
+                f"{Path(method).name}: the server peaked at {os.wait4(process.pid, 0)[2].ru_maxrss / _GIGABYTE:.2f} GB"
+            )
 
 
 def in_new_process(work: Callable[..., Any], *arguments: object) -> Any:
@@ -144,24 +158,29 @@ def in_new_process(work: Callable[..., Any], *arguments: object) -> Any:
 
 
 def peer_figures(
-    data: Path, device: str, kinds: Sequence[str], spans: bool
+    data: Path, device: str, kinds: Sequence[str], methods: Sequence[str]
 ) -> tuple[float, dict[str, dict[str, float]]]:
     """Return the machine's peak operations a second, and each peer's rows a second on each kind of text."""
     import peers
 
-    rows = {"tweets": (128, 8), "comments": (32, 3)}  # The pipelines would cut an article short.
+    rows = {"tweets": (256, 12), "comments": (64, 8)}  # The pipelines would cut an article short.
     rates: dict[str, dict[str, float]] = {}
-    for name, make in (
-        {"tuned": peers.ZeroShot, "usual": peers.Usual} | ({"tagging": peers.TokenClassification} if spans else {})
-    ).items():
+    makers = {"tuned": peers.ZeroShot, "usual": peers.Usual, "tagging": peers.TokenClassification}
+    for name, make in makers.items():
+        if not any(_beside(name, method) for method in methods):
+            continue
         peer = make(device)
         for kind in set(kinds) & set(rows):
-            texts = texts_of(data, kind, rows[kind][name == "usual"] * (50 if device == "cuda" else 1))
+            texts = typical(texts_of(data, kind, 1000), 1000 if device == "cuda" else rows[kind][name == "usual"])
             label = (
                 peer.predict if name == "tagging" else lambda some, peer=peer: peer.predict(some, [TARGET] * len(some))
             )
-            rates.setdefault(kind, {})[name] = rate(label, texts)
+            rates.setdefault(kind, {})[name] = (rate if name == "usual" else warm_rate)(label, texts)
     return peers.matrix_peak(device), rates
+
+
+def _beside(peer: str, method: str) -> bool:
+    return (peer == "tagging") == (method in BUILT_IN)
 
 
 def main() -> None:
@@ -173,21 +192,20 @@ def main() -> None:
     parser.add_argument("--texts", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--rows", type=int, nargs="+", default=[1, 1000, 10_000])
     parser.add_argument("--targets", type=int, nargs="+", default=[1, 10])
-    parser.add_argument("--budget", type=float, default=120, help="a cell that would take more seconds is left out")
+    parser.add_argument("--budget", type=float, default=120, help="the most seconds that a cell should take")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     options = parser.parse_args()
-    device, spans = options.device, bool(set(options.methods) & set(BUILT_IN))
-    peak, peers = in_new_process(peer_figures, options.data, device, options.texts, spans)
+    device = options.device
+    peak, peers = in_new_process(peer_figures, options.data, device, options.texts, options.methods)
     print(f"Matrix products peak at {peak / 1e9:,.0f} GFLOP/s. Peers, in rows a second:")
     print(*(f"  {kind}, {name}: {value:.2f}" for kind, some in peers.items() for name, value in some.items()), sep="\n")
     print("method\tinterface\ttexts\trows\ttargets\tseconds\trows/s\tpeak GB\tof peak\tto peers")
     for method in options.methods:
         cells = [
-            Cell(kind, texts_of(options.data, kind, rows // targets), TARGETS[:targets])
+            Cell(kind, texts_of(options.data, kind, max(1, rows // targets)), TARGETS[:targets])
             for kind, rows, targets in product(
                 options.texts, options.rows, [1] if method in BUILT_IN else options.targets
             )
-            if rows >= targets
         ]
         timed = in_new_process(library, method, device, cells, options.budget)
         lines = [("library", *line) for line in timed]
@@ -203,9 +221,7 @@ def main() -> None:
         for interface, cell, seconds, memory, work in lines:
             rows, beside = len(cell.texts) * len(cell.targets), peers.get(cell.kind, {})
             ratios = [
-                f"{rows / seconds / value:.1f}x {name}"
-                for name, value in beside.items()
-                if (name == "tagging") == (method in BUILT_IN)
+                f"{rows / seconds / value:.1f}x {name}" for name, value in beside.items() if _beside(name, method)
             ]
             figures = (
                 f"{seconds:.2f}",

@@ -1,7 +1,8 @@
-"""The stance model's figures: python benchmarks/stance_accuracy.py DATA [--model FOLDER] [--dev]."""
+"""The stance model's figures: python benchmarks/stance_accuracy.py DATA [--model FOLDER] [--dev] [--fp32]."""
 
 import argparse
 import csv
+import os
 import random
 import re
 from collections import defaultdict
@@ -13,7 +14,7 @@ from typing import Any
 
 from stancekit import StanceDetector
 from stancekit.corpus import read_stance_labels
-from stancekit.evaluation import evaluate_stance
+from stancekit.evaluation import Evaluation, compare, evaluate_stance
 
 SEEN_COVID_TARGETS = ("face masks", "fauci")
 FILES = {
@@ -49,6 +50,14 @@ def deletion_test(detector: StanceDetector, predictions: Sequence[dict[str, Any]
     )
 
 
+def beside_exact(ours: Evaluation, exact: Evaluation) -> str:
+    """Say what the default precision changes."""
+    pairs = zip(ours.predictions, exact.predictions, strict=True)
+    changed = mean(one["stance_label"] != other["stance_label"] for one, other in pairs)
+    difference = compare(ours, exact).tables["This run minus the other"]["macro-F1"]
+    return f"beside fp32: {changed:.2%} of the labels differ; macro-F1 {difference}"
+
+
 def behaviour(detector: StanceDetector, split: str) -> dict[str, float]:
     """Return the accuracy on each kind of the behaviour suite."""
     with (Path(__file__).parent / f"behaviour/{split}.csv").open(encoding="utf-8", newline="") as file:
@@ -65,8 +74,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
     parser.add_argument("--dev", dest="split", action="store_const", const="dev", default="test")
+    parser.add_argument("--fp32", action="store_true", help="also compare with the model in fp32")
     arguments = parser.parse_args()
-    detector = StanceDetector.load(arguments.model)
+    detector, exact = StanceDetector.load(arguments.model), None
+    if arguments.fp32:
+        os.environ["STANCEKIT_PRECISION"] = "f32"
+        exact = StanceDetector.load(arguments.model)
     vast, semeval, covid_file = FILES[arguments.split]
     covid = read_stance_labels(arguments.data / "more_stance/covid19" / covid_file)
     sets = {
@@ -88,6 +101,8 @@ def main() -> None:
                 print(f"  {title}, {row}:", {column: round(cell, 3) for column, cell in cells.items()})
         if "," not in name:
             print(" ", deletion_test(detector, evaluation.predictions), flush=True)
+            if exact:
+                print(" ", beside_exact(evaluation, evaluate_stance(exact, data)), flush=True)
     print("\nBehaviour suite:", behaviour(detector, arguments.split))
 
 

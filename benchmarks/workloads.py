@@ -28,3 +28,9 @@ def texts_of(data: Path, kind: str, rows: int) -> list[str]:
     if kind == "articles":
         return [" ".join(generator.sample(pool, _COMMENTS_TO_AN_ARTICLE)) for _ in range(rows)]
     return [text + f" {at // len(pool)}" * (at >= len(pool)) for at, text in enumerate(islice(cycle(pool), rows))]
+
+
+def typical(texts: list[str], count: int) -> list[str]:
+    """Return a few texts whose lengths are spread like those of all, so that a slow peer is timed on like work."""
+    ordered = sorted(texts, key=len)
+    return [ordered[(2 * at + 1) * len(ordered) // (2 * count)] for at in range(count)]
