@@ -12,6 +12,7 @@ from stancekit import StanceDetector
 from stancekit.corpus import Labelled, StanceExample, read_stance_labels
 from stancekit.evaluation import compare, evaluate_stance
 from stancekit.examples import text_key
+from stancekit.models.folder import ModelFolder
 
 CORPORA = {
     "covid19": (["raw_train_all_onecol.csv", "raw_val_all_onecol.csv"], ["raw_test_all_onecol.csv"]),
@@ -55,7 +56,8 @@ def main() -> None:
     # Rows that the student trained on would be handed back too seldom, so the test's are timed, over again if need be.
     again = [StanceExample(row.text + " ." * turn, row.target, row.label) for turn in range(3) for row in test]
     timed = random.Random(0).sample(again, _TIMED_ROWS)
-    for name, model, below in (("teacher", None, None), ("student", options.out, None), ("alone", options.out, 0)):
+    handovers = ModelFolder.open(options.out).manifest.training["handovers"][:2]
+    for name, model, below in [("teacher", None, None), *((str(one), options.out, one["below"]) for one in handovers)]:
         detector = StanceDetector.load(model, escalate=below)
         runs[name] = run = evaluate_stance(detector, Labelled(options.corpus, test))
         some, start = timed if model else timed[: _TIMED_ROWS // 2], time.perf_counter()

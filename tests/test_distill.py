@@ -13,7 +13,7 @@ from stancekit.models.backbone import SMALL_BACKBONE
 from stancekit.training import TrainingSettings, distill
 from stancekit.training.distilling import threshold_for
 
-FORMS = ("I love the tram {}", "I hate the tram {}", "What is the tram {}?")
+FORMS = ("I love the tram {}", "The tram is a waste of money, part {}", "What is the tram {}?")
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def corpus(tmp_path):
 
 
 def test_a_student_answers_what_it_learnt_and_its_teacher_the_rest(small_model, corpus, cli, tmp_path):
-    options = ("--model", small_model, "--base", SMALL_ENCODER, "--epochs", 3, "-o", tmp_path / "s")
+    options = ("--model", small_model, "-o", tmp_path / "s")
     done = cli("distill", corpus, "--target", "the tram", *options)
     assert done.status == 0
     assert float(re.search(r"it gives ([\d.]+)%", done.err)[1]) >= 80

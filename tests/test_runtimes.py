@@ -1,16 +1,19 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
 import torch
+from helpers import ROOT
 from transformers import AutoModel, DebertaV2Config
 
 from stancekit import StanceDetector
+from stancekit.corpus import read_stance_labels
 from stancekit.models.backbone import CHECKPOINT, DEFAULT_BACKBONE, backbone_file
 from stancekit.models.deberta import trim_relative_positions
 from stancekit.models.encoder import Encoder
-from stancekit.models.folder import ModelFolder
-from stancekit.models.int8 import quantise
+from stancekit.models.folder import SHIPPED, ModelFolder
+from stancekit.models.int8 import ROTATION, quantise
 from stancekit.models.network import Network
 from stancekit.models.pytorch import TorchRuntime
 
@@ -59,7 +62,19 @@ def test_a_kept_network_gives_the_same_answers_and_a_damaged_one_is_made_again(d
 
 
 def test_eight_bits_keep_a_matrix_with_huge_columns():
-    weight = np.random.default_rng(0).normal(size=(8, 32)).astype(np.float32)
-    weight[:, 3] *= 100
-    integers, scales, balance = quantise(weight.copy())
-    assert np.abs(np.delete(integers * scales * balance - weight, 3, axis=1)).max() < 0.1
+    weight = np.random.default_rng(0).normal(size=(8, 96)).astype(np.float32)
+    weight[:, 3] = 200  # Unrotated, one step would be over 1.5.
+    integers, scales = quantise(weight)
+    restored = ((integers * scales).reshape(-1, len(ROTATION)) @ ROTATION.T).reshape(weight.shape)
+    assert (restored - weight).std() < 0.1
+
+
+def test_the_default_precision_stays_close_to_fp32(detector, monkeypatch, tmp_path):
+    examples = read_stance_labels(ROOT / "benchmarks/behaviour/dev.csv").sample(48).examples
+    monkeypatch.setenv("STANCEKIT_PRECISION", "f32")
+    exact = StanceDetector.load(shutil.copytree(SHIPPED / "stance", tmp_path / "copy"), device="cpu")
+    assert exact.description["precision"] == "f32"
+    ours, theirs = (
+        [list(one.probabilities.values()) for one in by.predict_examples(examples)] for by in (detector, exact)
+    )
+    assert np.abs(np.subtract(ours, theirs)).max(axis=1).mean() < 0.01

@@ -224,12 +224,16 @@ def check_targets(targets: Iterable[str]) -> list[str]:
 def chunks(
     items: Iterable[Item], text_of: Callable[[Item], str | None], most: int = CHUNK_ITEMS
 ) -> Iterator[list[Item]]:
-    """Cut items into runs of bounded size. The cuts depend on the texts alone, so a rerun makes the same ones."""
+    """Cut items into runs of bounded size. The cuts depend on the texts alone, so a rerun makes the same ones.
+
+    A method that takes more items than usual gets more characters too.
+    """
+    room = _CHUNK_CHARACTERS * max(1, most // CHUNK_ITEMS)
     chunk: list[Item] = []
     characters = 0
     for item in items:
         size = len(text_of(item) or "")
-        if chunk and (len(chunk) == most or characters + size > _CHUNK_CHARACTERS):
+        if chunk and (len(chunk) == most or characters + size > room):
             yield chunk
             chunk, characters = [], 0
         chunk.append(item)

@@ -48,10 +48,15 @@ def _distill(arguments: argparse.Namespace) -> int:
         wanted = {"rows": arguments.rows, "agreement": arguments.agreement}
         done = distill(questions, teacher, arguments.output, settings=settings, monitor=monitor, **wanted)
     methods.show_usage([teacher.asker])
+    used = done.handover
     say(
         f"On {done.rows:,} held-out rows, the student alone gives {done.alone:.1%} of the teacher's labels.",
-        f"With the teacher on the {done.escalated:.1%} below {done.below:.2f}, it gives {done.agreement:.1%}.",
-        f"That makes about {done.rate:,.0f} rows a second, to the teacher's {done.teacher_rate:,.1f}.",
+        f"With the teacher on the {used.escalated:.1%} below {used.below:.2f}, it gives {used.agreement:.1%}.",
+        f"That makes about {done.rate():,.0f} rows a second, to the teacher's {done.teacher_rate:,.1f}.",
+        *(
+            f"--escalate {one.below:.3f} would give {one.agreement:.1%}, at about {done.rate(one):,.0f} rows a second."
+            for one in done.closer
+        ),
         f"The {done.seconds:,.0f} s of set-up pay off from {done.pays_off_at:,} rows; FILE has {plan.count:,}."
         if done.pays_off_at
         else "That is no faster than the teacher. Ask for less --agreement, or give more --rows.",

@@ -1,5 +1,6 @@
 """One run over a table, for any method: in chunks, each answer computed once and kept until the output is whole."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -12,7 +13,7 @@ from stancekit.corpus.jobs import Answer, Labeller, Plan, Question
 from stancekit.corpus.record import as_record, earlier_runs, record_path
 from stancekit.corpus.table import Row
 from stancekit.corpus.writing import output_format, plan_writer, publish
-from stancekit.detectors import StanceDetector, chunks
+from stancekit.detectors import CHUNK_ITEMS, StanceDetector, chunks
 from stancekit.errors import InputError, StancekitError
 from stancekit.examples import text_digest
 from stancekit.store import Store, Workspace
@@ -22,7 +23,7 @@ _MOST_GROUPS = 1000
 
 
 class Executor(Protocol):
-    """Where answers are computed. `wave` is how many chunks it wants at once."""
+    """Where answers are computed. `wave` is how many chunks of the usual size it wants at once."""
 
     wave: int
 
@@ -127,7 +128,8 @@ class Run:
     def _chunks(self, store: Store) -> Iterator[list[Row]]:
         most = min(labeller.detector.chunk for labeller in self.labellers)
         cut = chunks(self.plan.questions(), lambda item: item[1].text, most)
-        while wave := list(islice(cut, self._executor.wave)):
+        at_once = math.ceil(self._executor.wave / max(1, most // CHUNK_ITEMS))
+        while wave := list(islice(cut, at_once)):
             if self._seen:
                 self._met |= self._seen & {text_digest(one.text) for chunk in wave for _, one in chunk if one.text}
             keys = [

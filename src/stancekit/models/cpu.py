@@ -16,14 +16,14 @@ from stancekit.models.openvino import AsyncInferQueue, Core
 from stancekit.models.runtime import Outputs
 from stancekit.models.tokens import Ids
 
+_BATCH_NUMBERS = 768 * 768  # tokens times their width
+
 
 class CpuRuntime:
     """Runs batches on several streams at once, in bf16 where the processor has it and otherwise in fp32.
 
-    Such a processor has fast 8-bit products too, which the default backbone's stance models use.
+    Such a processor has fast 8-bit products too, which models on the known backbones use. On AVX2 they are the slower.
     """
-
-    batch_tokens = 768
 
     def __init__(self, folder: ModelFolder[Manifest]) -> None:
         core, limit = Core(), _thread_limit()
@@ -32,6 +32,7 @@ class CpuRuntime:
         cores = limit or core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
         weights = Weights(folder)
         self._embeddings = weights[folder.manifest.embeddings]
+        self.batch_tokens = _BATCH_NUMBERS // self._embeddings.shape[1]
         settings = {
             "INFERENCE_PRECISION_HINT": "f32" if self.precision == "f32" else floats,
             "INFERENCE_NUM_THREADS": limit,
@@ -64,8 +65,7 @@ def _precision(manifest: Manifest, floats: str) -> str:
         raise InputError(
             f"STANCEKIT_PRECISION is {chosen!r}. Set it to {' or '.join(sorted({'f32', floats}))}, or unset it."
         )
-    measured = manifest.kind == "stance" and manifest.backbone in KNOWN_BACKBONES
-    return chosen or ("int8" if measured and floats == "bf16" else floats)
+    return chosen or ("int8" if manifest.backbone in KNOWN_BACKBONES and floats == "bf16" else floats)
 
 
 def _thread_limit() -> int:

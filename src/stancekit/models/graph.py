@@ -55,7 +55,9 @@ def filled_graph(core: Any, folder: ModelFolder[Manifest], weights: Weights, *, 
                 if (source := product.input_value(0).get_node()).get_type_name() == "Gather":
                     # DeBERTa projects the positions that it looks up. Projecting their table is done once, at load.
                     table, rows, axis = source.input_values()
-                    product.output(0).replace(ops.gather(ops.matmul(table, constant, False, True), rows, axis).output(0))
+                    product.output(0).replace(
+                        ops.gather(ops.matmul(table, constant, False, True), rows, axis).output(0)
+                    )
                 elif eight_bits:
                     rewriter.replace(product, quantise(weight))
             parameter.output(0).replace(constant.output(0))

@@ -1,7 +1,7 @@
 """Rewriting a graph's linear layers to multiply in 8-bit integers.
 
 Weights have a scale for each output, and inputs one for each token, worked out as the graph runs. So nothing is
-calibrated, and no row's scale depends on its neighbours. A few huge channels would set those scales and leave the others
+calibrated, and no row's scale depends on its neighbours. A few huge channels would set those scales and leave the rest
 too few levels, so weights and inputs are first turned by the same rotation, which spreads them and keeps the product.
 """
 

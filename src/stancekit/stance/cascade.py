@@ -32,7 +32,7 @@ class Cascade:
         self._known = None if known is None else frozenset(known)
         self.reads_context = getattr(second, "reads_context", False)
         self.extras = (*getattr(second, "extras", ()), "answered_by")
-        self.chunk = 4 * getattr(second, "chunk", 1024)
+        self.chunk = 4 * getattr(second, "chunk", 1024)  # So that the rows which are left still fill its batches.
         self.seen = frozenset(getattr(first, "seen", ())).union(getattr(second, "seen", ()))
         self.asker = getattr(second, "asker", None)
         self.description: dict[str, Any] = {

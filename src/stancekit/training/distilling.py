@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -29,36 +30,50 @@ from stancekit.training.stance_dev import calibrate, predict, score
 from stancekit.training.workshop import check_destination, split_dev, work_folder
 
 FEWEST_ROWS = 50  # on a target, for the student to answer on it
+_CLOSER = 0.9, 0.95  # agreements that a user may turn to without training again
 _MARGIN = 1.28  # standard errors, so that nine corpora in ten get the agreement that was asked for
+
+
+@dataclass(frozen=True)
+class Handover:
+    """With the share `escalated` of rows, those `below` a confidence, left to the teacher, so many labels agree."""
+
+    below: float
+    escalated: float
+    agreement: float
+
+    @classmethod
+    def reaching(cls, confidence: Floats, agrees: np.ndarray, agreement: float) -> Self:
+        """Return the one that should give this agreement on other rows."""
+        handed = confidence < (below := threshold_for(confidence, agrees, agreement))
+        return cls(below, float(handed.mean()), float((agrees | handed).mean()))
 
 
 @dataclass(frozen=True)
 class Distilled:
     """A student's folder, and how it did on `rows` that it did not train on, which set its threshold.
 
-    `alone` and `agreement` are the shares of the teacher's labels that it gives without the teacher and with it, which
-    answers the share `escalated`. Rates are rows a second, and `seconds` is the whole set-up.
+    `alone` is the share of the teacher's labels that it gives by itself. The folder uses `handover`, and `closer` has
+    others for more agreement. Rates are rows a second, and `seconds` is the whole set-up.
     """
 
     folder: Path
     rows: int
-    below: float
     alone: float
-    agreement: float
-    escalated: float
+    handover: Handover
+    closer: tuple[Handover, ...]
     teacher_rate: float
     student_rate: float
     seconds: float
 
-    @property
-    def rate(self) -> float:
-        """The rows a second of the student with its teacher behind it."""
-        return 1 / (1 / self.student_rate + self.escalated / self.teacher_rate)
+    def rate(self, handover: Handover | None = None) -> float:
+        """Return the rows a second of the student with its teacher behind it."""
+        return 1 / (1 / self.student_rate + (handover or self.handover).escalated / self.teacher_rate)
 
     @property
     def pays_off_at(self) -> int | None:
         """The rows from which the set-up saves time, if it ever does."""
-        saved = 1 / self.teacher_rate - 1 / self.rate
+        saved = 1 / self.teacher_rate - 1 / self.rate()
         return round(self.seconds / saved) if saved > 0 else None
 
 
@@ -108,21 +123,18 @@ def distill(
         folder: ModelFolder[Manifest] = ModelFolder.open(draft)
         saved = StanceDetector(load_encoder(folder, settings.device))
         confidence, agrees = _agreeing(saved, dev)
-        below, clock = threshold_for(confidence, agrees, agreement), time.perf_counter()
+        handover = Handover.reaching(confidence, agrees, agreement)
+        others = dict.fromkeys(Handover.reaching(confidence, agrees, more) for more in _CLOSER)
+        closer, clock = tuple(one for one in others if one.below > handover.below), time.perf_counter()
         saved.predict_examples(dev)  # The first pass was slowed by compiling for each length.
-        student_rate, handed = len(dev) / (time.perf_counter() - clock), confidence < below
+        student_rate, alone = len(dev) / (time.perf_counter() - clock), float(agrees.mean())
         if teacher.folder:
             shutil.copytree(teacher.folder, draft / TEACHER, dirs_exist_ok=True)
-        recipe = recipe.model_copy(
-            update={"below": below, "targets": sorted({target_key(one.target) for one in train})}
-        )
-        shares = float(agrees.mean()), float((agrees | handed).mean()), float(handed.mean())
-        how = folder.manifest.training | dict(zip(("alone", "agreement", "escalated"), shares, strict=True))
-        replace(
-            folder,
-            manifest=folder.manifest.model_copy(update={"teacher": recipe, "training": how}),
-        ).save()
-    return Distilled(out, len(dev), below, *shares, teacher_rate, student_rate, time.perf_counter() - started)
+        targets = sorted({target_key(one.target) for one in train})
+        recipe = recipe.model_copy(update={"below": handover.below, "targets": targets})
+        how = folder.manifest.training | {"alone": alone, "handovers": list(map(asdict, (handover, *closer)))}
+        replace(folder, manifest=folder.manifest.model_copy(update={"teacher": recipe, "training": how})).save()
+    return Distilled(out, len(dev), alone, handover, closer, teacher_rate, student_rate, time.perf_counter() - started)
 
 
 def threshold_for(confidence: Floats, agrees: np.ndarray, agreement: float) -> float:
