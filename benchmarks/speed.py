@@ -187,7 +187,9 @@ def main() -> None:
     """Print a line for each cell."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--methods", nargs="+", default=["stance", "small", *BUILT_IN, "logic"], help="or stance model folders")
+    parser.add_argument(
+        "--methods", nargs="+", default=["stance", "small", *BUILT_IN, "logic"], help="or stance model folders"
+    )
     parser.add_argument("--interfaces", nargs="+", default=["command", "http"], help="besides the library")
     parser.add_argument("--texts", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--rows", type=int, nargs="+", default=[1, 1000, 10_000])
@@ -197,7 +199,9 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="time stancekit alone")
     options = parser.parse_args()
     device = options.device
-    peak, peers = in_new_process(peer_figures, options.data, device, options.texts, [] if options.no_peers else options.methods)
+    peak, peers = in_new_process(
+        peer_figures, options.data, device, options.texts, [] if options.no_peers else options.methods
+    )
     print(f"Matrix products peak at {peak / 1e9:,.0f} GFLOP/s. Peers, in rows a second:")
     print(*(f"  {kind}, {name}: {value:.2f}" for kind, some in peers.items() for name, value in some.items()), sep="\n")
     print("method\tinterface\ttexts\trows\ttargets\tseconds\trows/s\tpeak GB\tof peak\tto peers")

@@ -21,8 +21,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("file", metavar="FILE", help="the corpus, which needs no labels")
     options.add_targets(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the new model folder")
-    parser.add_argument("--rows", type=int, default=DISTILLED_ROWS, metavar="N", help="for the teacher (%(default)s)")
-    parser.add_argument("--agreement", type=float, default=AGREEMENT, metavar="P", help="with it (%(default)s)")
+    parser.add_argument(
+        "--rows", type=int, default=DISTILLED_ROWS, metavar="N", help="how many the teacher labels (%(default)s)"
+    )
+    parser.add_argument(
+        "--agreement", type=float, default=AGREEMENT, metavar="P", help="with the teacher's labels (%(default)s)"
+    )
     parser.add_argument("--base", metavar="NAME", help="what the student starts from (the shipped small)")
     parser.add_argument("--epochs", type=int, metavar="N", help="passes over the rows")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the sample and the training")

@@ -51,7 +51,7 @@ def add_asking(group: Any, kind: str, also: str = "") -> None:
 
 def add_method(parser: argparse.ArgumentParser, kind: str, also: str = "") -> None:
     """Add all the options that choose a method."""
-    parser.add_argument("--model", metavar="FOLDER", help="a model folder, or for stance small or logic")
+    parser.add_argument("--model", metavar="FOLDER", help="a model folder or, for stance, `small` or `logic`")
     group = add_llm(parser)
     add_asking(group, kind, also)
     group.add_argument("--examples", type=Path, metavar="FILE", help="labelled rows to show in the prompt")

@@ -102,11 +102,9 @@ def distill(
     examples, goals, teacher_rate = _ask(teacher, sample, monitor)
     train, dev = split_dev(examples, None, settings)
     student, how = EncoderStance(apprentice.encoder, StanceSettings(hypothesis="Supports {target}")), asdict(settings)
-    # The student has seen only its teacher's labels, so it inherits its lists of texts and adds none.
-    with work_folder(out, (train, how, teacher.description), [], teacher.seen | apprentice.trained_on) as (
-        checkpoint,
-        draft,
-    ):
+    # The student has seen only its teacher's labels, so it adds no text to those that it inherits.
+    inherited = teacher.seen | apprentice.trained_on
+    with work_folder(out, (train, how, teacher.description), [], inherited) as (checkpoint, draft):
         taught = {(one.text, one.target): goals[one.text, one.target] for one in train}
         fit(
             apprentice.groups(head_factor=1),
