@@ -198,8 +198,9 @@ class SpanFinder(_Detector):
         `examples`, and with `apart` it is asked for each label in a call of its own.
         """
         prompting = replace(_prompting(llm, base_url, method, examples, shots, prompts), apart=apart)
-        folder = task is not None and str(task) not in BUILT_IN and Path(task).is_dir()
-        named = _portable(task) if task is None or folder else Task.load(task)
+        if model is None and task is not None and str(task) not in BUILT_IN and Path(task).is_dir():
+            task, model = None, task
+        named = None if task is None else Task.load(task)
         return _made(cls, partial(load_spans, named, _portable(model), threshold, device, prompting))
 
     def predict(self, texts: Iterable[Any]) -> Results[SpanResult]:

@@ -131,14 +131,11 @@ def load_stance(
 
 
 def load_spans(
-    task: str | Path | Task | None, model: str | Path | None, threshold: float, device: Device, prompting: Prompting
+    wanted: Task | None, model: str | Path | None, threshold: float, device: Device, prompting: Prompting
 ) -> SpanMethod:
-    """Load a task's shipped tagger, an LLM, or a folder, which may be named in place of the task."""
+    """Load a task's shipped tagger, an LLM, or a folder."""
     if not 0 <= threshold <= 1:
         raise InputError(f"The threshold is {threshold}. Make it a probability, from 0 to 1.")
-    if model is None and isinstance(task, str | Path) and str(task) not in BUILT_IN and Path(task).is_dir():
-        task, model = None, task
-    wanted = task if task is None or isinstance(task, Task) else Task.load(task)
     if model is None and wanted and prompting.named:
         return _prompted_spans(wanted, threshold, device, prompting)
     if model is None and (wanted is None or wanted.name not in BUILT_IN):
@@ -158,10 +155,8 @@ def load_spans(
     if prompting.named:
         raise InputError("There are both a model and --llm. Give one or the other.")
     prompting.refuse()
-    encoder = Encoder.load(folder, device)
-    tagger = Tagger(encoder, TaggerSettings(**folder.manifest.settings), threshold, _describe(folder, encoder))
-    tagger.seen = folder.trained_on
-    return tagger
+    encoder, settings = Encoder.load(folder, device), TaggerSettings(**folder.manifest.settings)
+    return Tagger(encoder, settings, threshold, _describe(folder, encoder), folder.trained_on)
 
 
 def _prompted_spans(
@@ -203,10 +198,8 @@ def _original(copy: Path) -> Path:
 
 def load_encoder(folder: ModelFolder[Manifest], device: Device) -> EncoderStance:
     """Load a stance encoder alone, without any teacher."""
-    encoder = Encoder.load(folder, device)
-    method = EncoderStance(encoder, StanceSettings(**folder.manifest.settings), _describe(folder, encoder))
-    method.seen = folder.trained_on
-    return method
+    encoder, settings = Encoder.load(folder, device), StanceSettings(**folder.manifest.settings)
+    return EncoderStance(encoder, settings, _describe(folder, encoder), folder.trained_on)
 
 
 def _own_model(

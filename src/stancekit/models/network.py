@@ -7,12 +7,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 from transformers import AutoModel
-from transformers.utils import logging as transformers_logging
 
 from stancekit.models.backbone import CHECKPOINT, backbone_file
 from stancekit.models.deberta import trim_relative_positions
 from stancekit.models.folder import WEIGHTS, Architecture, Manifest, ModelFolder
 from stancekit.models.lora import adapt, trainable
+from stancekit.models.quiet import quiet_transformers
 from stancekit.models.tokens import LONGEST_INPUT
 
 TOKEN_HEAD_WIDTH = 256
@@ -66,9 +66,7 @@ def _load_encoder(architecture: Architecture) -> Any:
     backbone = architecture.backbone
     backbone_file(backbone, CHECKPOINT)
     folder = backbone_file(backbone, "config.json").parent
-    # The report of unused classifier weights is expected here, and would only alarm.
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
+    quiet_transformers()
     encoder = AutoModel.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     trim_relative_positions(encoder, LONGEST_INPUT)
     return encoder.requires_grad_(False)

@@ -7,12 +7,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
-from transformers.utils import logging as transformers_logging
 
 from stancekit.errors import ModelError
 from stancekit.models.folder import WEIGHTS, Backbone, ModelFolder, WriterManifest
 from stancekit.models.lora import trainable
 from stancekit.models.pytorch import has_bf16
+from stancekit.models.quiet import quiet_transformers
 from stancekit.models.runtime import Precision
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
@@ -27,8 +27,7 @@ def choose_precision(precision: Precision, device: str) -> str:
 
 def pretrained(maker: Any, backbone: Backbone, **options: Any) -> Any:
     """Load a model or a tokenizer. One that is in the cache costs no request, and none runs code of its own."""
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
+    quiet_transformers()
     options |= {"revision": backbone.revision, "trust_remote_code": False}
     try:
         try:

@@ -44,16 +44,15 @@ class Marking:
 class Tagger:
     """The default span method. A text has spans exactly when its score reaches `threshold`."""
 
-    seen: frozenset[str] = frozenset()
-
     def __init__(
         self,
         encoder: Encoder,
         settings: TaggerSettings,
         threshold: float = 0.5,
         description: dict[str, Any] | None = None,
+        seen: frozenset[str] = frozenset(),
     ) -> None:
-        self.encoder, self.settings, self.threshold = encoder, settings, threshold
+        self.encoder, self.settings, self.threshold, self.seen = encoder, settings, threshold, seen
         self.task, self.layout = settings.task, Layout(settings.task)
         self.description = {"method": "tagger", "task": self.task.name, "threshold": threshold, **(description or {})}
 

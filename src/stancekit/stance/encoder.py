@@ -24,10 +24,14 @@ class StanceSettings(Record):
 class EncoderStance:
     """The default stance method."""
 
-    seen: frozenset[str] = frozenset()
-
-    def __init__(self, encoder: Encoder, settings: StanceSettings, description: dict[str, Any] | None = None) -> None:
-        self.encoder, self.settings = encoder, settings
+    def __init__(
+        self,
+        encoder: Encoder,
+        settings: StanceSettings,
+        description: dict[str, Any] | None = None,
+        seen: frozenset[str] = frozenset(),
+    ) -> None:
+        self.encoder, self.settings, self.seen = encoder, settings, seen
         self.description = {"method": "encoder", "prompt": settings.hypothesis, **(description or {})}
 
     def frames(self, targets: Sequence[str]) -> list[Frame]:
