@@ -48,6 +48,16 @@ def test_the_behaviour_suite_on_each_kind(detector):
     assert suite.groupby("kind")["right"].mean().min() >= 0.8
 
 
+@pytest.mark.parametrize("ending", ["", ".", "!"])
+@pytest.mark.parametrize(
+    ("form", "label"),
+    [("I hate {}", "against"), ("I don't like {}", "against"), ("I love {}", "favor"), ("I read about {}", "none")],
+)
+def test_a_bare_remark_gets_its_label_however_it_ends(detector, form, label, ending):
+    targets = ["trams", "the tram", "buses", "vaccines", "Brexit"]
+    assert {one.label for one in detector.predict([form.format(x) + ending for x in targets], targets)} == {label}
+
+
 def test_deleting_the_evidence_costs_the_label(detector):
     sided = [result for result in detector.predict(POSTS, "nuclear power") if result.evidence]
     without = []

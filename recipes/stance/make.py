@@ -4,17 +4,23 @@ import argparse
 from pathlib import Path
 
 import mix
+from blend import blend
 
 from stancekit.cli.train import shown_monitor
 from stancekit.models.backbone import DEFAULT_BACKBONE
 from stancekit.training import TrainingSettings, train_stance
 
 # Each stage's rows, learning rate, seed and deletion experiments. Each starts from the one before.
-STAGES = ((mix.broad, 6e-4, 0, 0), (mix.focused, 4e-4, 2, 0), (mix.unnamed, 3e-4, 3, 15_000))
+STAGES = (
+    (mix.broad, 6e-4, 0, 0),
+    (mix.focused, 4e-4, 2, 0),
+    (mix.unnamed, 3e-4, 3, 15_000),
+    (mix.brief, 1.5e-4, 4, 8000),
+)
 
 
 def main() -> None:
-    """Train the stages that are not there yet. The last one's folder is the model."""
+    """Train the stages that are not there yet. The model is the mean of the last two."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets that docs/benchmarks.md describes")
     parser.add_argument("out", type=Path, help="where the stages go")
@@ -29,7 +35,8 @@ def main() -> None:
                     rows(arguments.data), folder, dev=dev, settings=settings, evidence_trials=trials, monitor=monitor
                 )
         base = str(folder)
-    print(base)
+    blend(arguments.out / "unnamed", arguments.out / "brief", arguments.out / "stance", dev)
+    print(arguments.out / "stance")
 
 
 if __name__ == "__main__":

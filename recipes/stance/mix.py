@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from remarks import remarks
+
 from stancekit.corpus import StanceExample, read_stance_labels, read_table
 
 HERE = Path(__file__).parent
@@ -89,6 +91,17 @@ def unnamed(data: Path) -> list[StanceExample]:
             *draw(_labelled(data, "news-tweets", "political-tweets", "more-political-tweets"), 1300),
         ]
     )
+
+
+def brief(data: Path) -> list[StanceExample]:
+    """Return the fourth stage's rows: remarks of a few words, with a sample of each earlier stage to keep it."""
+    generator = random.Random(4)
+    kept = []
+    for stage, count in ((broad, 2500), (focused, 2000), (unnamed, 5000)):
+        rows = stage(data)
+        pairs = set(generator.sample(sorted({(row.text, row.target) for row in rows}), count))
+        kept += [row for row in rows if (row.text, row.target) in pairs]
+    return [*_unreserved(remarks(3000, generator)), *kept]
 
 
 def dev(data: Path) -> list[StanceExample]:

@@ -15,7 +15,7 @@ _LONG_ROWS = 3500
 
 
 def main() -> None:
-    """Train once over the default model's last two stages, with only a sample of their long texts."""
+    """Train once over the default model's second and third stages, with only a sample of their long texts."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets that docs/benchmarks.md describes")
     parser.add_argument("out", type=Path, help="the new model folder")
