@@ -9,7 +9,7 @@ from stancekit.errors import InputError
 from stancekit.models.runtime import Device, Precision
 
 # What a student's teacher labels, and the share of those labels that the two together should give.
-DISTILLED_ROWS, AGREEMENT = 8000, 0.85
+DISTILLED_ROWS, AGREEMENT = 12_000, 0.85
 PRESETS: dict[str, dict[str, Any]] = {
     "logic-lora": {"epochs": 3, "learning_rate": 7e-4, "batch_tokens": 1536},
     "logic-paper": {
