@@ -72,4 +72,4 @@ def test_the_default_student_starts_from_the_small_model_and_shares_the_shipped_
     assert student.description["first"]["backbone"] == SMALL_BACKBONE.name
     results = student.predict([form.format(99) for form in FORMS], "the tram")
     assert [one.label for one in results] == ["favor", "against", "none"]
-    assert results[0].evidence[0].text in ("love", "tram")  # The label is lost without either.
+    assert "love" in results[0].evidence[0].text

@@ -72,6 +72,12 @@ def test_deleting_the_evidence_costs_the_label(detector):
     assert np.mean(drops) > 0.2
 
 
+def test_evidence_is_more_than_the_targets_name(detector):
+    reasons = {"I hate trams": "hate", "#Trams are awful": "awful", "I love the tram so much": "love"}
+    results = detector.predict(reasons, "trams")
+    assert [[span.text for span in one.evidence] for one in results] == [[word] for word in reasons.values()]
+
+
 def test_evidence_has_offsets_into_the_untouched_text(detector):
     text = (
         "  👩‍👩‍👧 Cafe\u0301 &amp; 中文 [SEP]\r\nhttps://t.co/x I don&#39;t want nuclear power, it&#39;s awful \ud83d"

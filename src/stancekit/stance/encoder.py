@@ -62,7 +62,7 @@ class EncoderStance:
         by_window = softmax(np.stack([window.row for window in windows]) / self.settings.temperature)
         label, by_label = rounded_shares(combine_windows(by_window).tolist())
         support = by_window[:, LABELS.index(label)]
-        evidence = () if label == "none" else select_evidence(passage, windows, support, label)
+        evidence = () if label == "none" else select_evidence(passage, target, windows, support, label)
         return StanceResult(passage.reading.text, target, label, by_label, evidence)
 
 

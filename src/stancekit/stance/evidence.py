@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 
 from stancekit.metrics.calibration import Floats
 from stancekit.models.runtime import Outputs
@@ -13,9 +14,13 @@ from stancekit.results import LABELS, Label, Span
 _MOST_SHARE = 0.25
 _MOST_WORDS = 40
 _WEAKEST = 0.25  # of the strongest word's effect
+_WEAKEST_REASON = 0.05  # the same, for a word that stands beside or in place of the target's name
+_LETTERS = regex.compile(r"\w+")
 
 
-def select_evidence(passage: Passage, windows: Sequence[Outputs], support: Floats, label: Label) -> tuple[Span, ...]:
+def select_evidence(
+    passage: Passage, target: str, windows: Sequence[Outputs], support: Floats, label: Label
+) -> tuple[Span, ...]:
     """Return the strongest words, joined where they touch. `support` is each window's probability of the label."""
     text, words = passage.reading.text, passage.reading.words
     if not len(words):
@@ -30,10 +35,19 @@ def select_evidence(passage: Passage, windows: Sequence[Outputs], support: Float
         1e-3
     )
     room = max(1, min(_MOST_WORDS, int(_MOST_SHARE * len(text.split()))))
-    strongest = np.argsort(-effects, kind="stable")[:room]
-    chosen = np.sort(strongest[effects[strongest] >= _WEAKEST * effects.max()])
+    ranked = np.argsort(-effects, kind="stable")
+    chosen = ranked[effects[ranked] >= _WEAKEST * effects.max()][:room]
+    # Deleting the target's name costs any label most, but the name alone tells a reader nothing.
+    name, candidates = _stems(target), ranked[effects[ranked] >= _WEAKEST_REASON * effects.max()]
+    reason = next((at for at in candidates if not (own := _stems(text[slice(*words[at])])) or own - name), chosen[0])
+    chosen = np.sort(chosen if reason in chosen else np.append(chosen[: room - 1], reason))
     spans = []
     for run in np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1):
         start, end = int(words[run[0], 0]), int(words[run[-1], 1])
         spans.append(Span(start, end, text[start:end], label, round(float(effects[run].sum() / effects.sum()), 4)))
     return tuple(spans)
+
+
+def _stems(text: str) -> set[str]:
+    """Return the words without their case, a plural or a possessive. An emoji has none."""
+    return {word.removesuffix("s") for word in _LETTERS.findall(text.casefold())} - {""}
