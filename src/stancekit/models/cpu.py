@@ -38,6 +38,8 @@ class CpuRuntime:
             "INFERENCE_NUM_THREADS": limit,
             "NUM_STREAMS": min(cores, max(2, cores // 4)),
             "ENABLE_CPU_PINNING": False,  # Several processes would otherwise all claim the same cores.
+            # Kernels are kept for each batch shape. The usual 5,000 add a gigabyte over a long run, and no speed.
+            "CPU_RUNTIME_CACHE_CAPACITY": 64,
         }
         build = partial(filled_graph, core, folder, weights, eight_bits=self.precision == "int8")
         self._queue = AsyncInferQueue(compiled(core, folder, self.precision, settings, build))
