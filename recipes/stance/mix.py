@@ -53,13 +53,13 @@ def focused(data: Path) -> list[StanceExample]:
     generator = random.Random(2)
     written = _unreserved(_examples(_json_lines(*sorted(HERE.glob("written/*.jsonl")))))
     vast = _unreserved(_read(data / "vast/vast_train.zip"))
-    pairs = set(generator.sample(sorted({(row.text, row.target) for row in vast}), 4500))
+    some_vast = _sample_pairs(vast, 4500, generator)
     return _unreserved(
         [
             *written,
             *(_roughened(row, generator) for row in generator.sample(written, 6000)),
             *_buried(written, vast, generator),
-            *(row for row in vast if (row.text, row.target) in pairs),
+            *some_vast,
             *_covid(data, "train"),
             *generator.sample(_read(data / "more_stance/pstance/raw_train_*.csv"), 500),
             *generator.sample(_read(data / "more_stance/ibm30k/raw_train_all_onecol.csv"), 500),
@@ -76,7 +76,7 @@ def unnamed(data: Path) -> list[StanceExample]:
     new = [*implied, *_labelled(data, "unnamed-targets-1", "unnamed-targets-2")]
     written = _unreserved(_examples(_json_lines(*sorted(HERE.glob("written/*.jsonl")))))
     vast = _unreserved(_read(data / "vast/vast_train.zip"))
-    pairs = set(draw(sorted({(row.text, row.target) for row in vast}), 2500))
+    some_vast = _sample_pairs(vast, 2500, generator)
     # A heated post from one field says nothing about a target from another.
     elsewhere = [row for row in _examples(_json_lines(HERE / "written/health-sport.jsonl")) if row.label != "none"]
     causes = [row.target for row in _examples(_json_lines(HERE / "written/implied.jsonl"))]
@@ -86,7 +86,7 @@ def unnamed(data: Path) -> list[StanceExample]:
             *(StanceExample(row.text, generator.choice(causes), "none") for row in draw(elsewhere, 700)),
             *(_roughened(row, generator) for row in draw(written, 3000)),
             *_buried(written, vast, generator)[:200],
-            *(row for row in vast if (row.text, row.target) in pairs),
+            *some_vast,
             *draw(_covid(data, "train"), 1600),
             *draw(_labelled(data, "news-tweets", "political-tweets", "more-political-tweets"), 1300),
         ]
@@ -96,17 +96,20 @@ def unnamed(data: Path) -> list[StanceExample]:
 def brief(data: Path) -> list[StanceExample]:
     """Return the fourth stage's rows: remarks of a few words, with a sample of each earlier stage to keep it."""
     generator = random.Random(4)
-    kept = []
-    for stage, count in ((broad, 2500), (focused, 2000), (unnamed, 5000)):
-        rows = stage(data)
-        pairs = set(generator.sample(sorted({(row.text, row.target) for row in rows}), count))
-        kept += [row for row in rows if (row.text, row.target) in pairs]
+    earlier = ((broad, 2500), (focused, 2000), (unnamed, 5000))
+    kept = [row for stage, count in earlier for row in _sample_pairs(stage(data), count, generator)]
     return [*_unreserved(remarks(3000, generator)), *kept]
 
 
 def dev(data: Path) -> list[StanceExample]:
     """Return the rows that set the temperature."""
     return _unreserved([*random.Random(0).sample(_read(data / "vast/dev.csv"), 600), *_covid(data, "val")])
+
+
+def _sample_pairs(rows: Sequence[StanceExample], count: int, generator: random.Random) -> list[StanceExample]:
+    """Draw so many pairs of a text and a target, each with all of its votes."""
+    pairs = set(generator.sample(sorted({(row.text, row.target) for row in rows}), count))
+    return [row for row in rows if (row.text, row.target) in pairs]
 
 
 def _roughened(row: StanceExample, generator: random.Random) -> StanceExample:
