@@ -39,13 +39,18 @@ def select_evidence(
     chosen = ranked[effects[ranked] >= _WEAKEST * effects.max()][:room]
     # Deleting the target's name costs any label most, but the name alone tells a reader nothing.
     name, candidates = _stems(target), ranked[effects[ranked] >= _WEAKEST_REASON * effects.max()]
-    reason = next((at for at in candidates if not (own := _stems(text[slice(*words[at])])) or own - name), chosen[0])
+    reason = next((at for at in candidates if not _is_part_of(name, text[slice(*words[at])])), chosen[0])
     chosen = np.sort(chosen if reason in chosen else np.append(chosen[: room - 1], reason))
     spans = []
     for run in np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1):
         start, end = int(words[run[0], 0]), int(words[run[-1], 1])
         spans.append(Span(start, end, text[start:end], label, round(float(effects[run].sum() / effects.sum()), 4)))
     return tuple(spans)
+
+
+def _is_part_of(name: set[str], word: str) -> bool:
+    stems = _stems(word)
+    return bool(stems) and stems <= name
 
 
 def _stems(text: str) -> set[str]:
